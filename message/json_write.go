@@ -1,0 +1,158 @@
+package message
+
+import (
+	"encoding/base64"
+	"math"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// AppendJSON appends d as one JSON object, without a line end. An update shows the fields that changed.
+func (d *Delivery) AppendJSON(dst []byte) []byte {
+	if d.Notice != 0 {
+		return append(d.appendNotice(dst), '}')
+	}
+	dst = appendMember(dst, `{"topic":`, d.Topic)
+	dst = appendMember(dst, `,"kind":`, d.Kind.String())
+	if d.Stale != Live {
+		dst = appendMember(dst, `,"stale":true,"cause":`, d.Stale.String())
+	}
+	if !d.Time.IsZero() {
+		dst = appendTime(append(dst, `,"time":`...), d.Time)
+	}
+	switch {
+	case d.Kind == Delete:
+	case d.Data != nil && utf8.Valid(d.Data):
+		dst = appendMember(dst, `,"text":`, d.Data)
+	case d.Data != nil:
+		dst = appendBase64(append(dst, `,"base64":`...), d.Data)
+	case d.Kind == Update:
+		dst = d.Changed.appendJSON(append(dst, `,"fields":`...))
+	default:
+		dst = d.Fields.appendJSON(append(dst, `,"fields":`...))
+	}
+	dst = d.Extensions.appendJSON(dst)
+	if d.Seq != 0 {
+		dst = appendMember(dst, `,"origin":`, d.Origin.String())
+		dst = strconv.AppendUint(append(dst, `,"seq":`...), d.Seq, 10)
+	}
+	return append(dst, '}')
+}
+
+func (d *Delivery) appendNotice(dst []byte) []byte {
+	dst = appendMember(dst, `{"notice":`, d.Notice.String())
+	if d.Topic != "" {
+		dst = appendMember(dst, `,"topic":`, d.Topic)
+	}
+	if d.Cause != Live {
+		dst = appendMember(dst, `,"cause":`, d.Cause.String())
+	}
+	if d.Lost != 0 {
+		dst = strconv.AppendUint(append(dst, `,"lost":`...), d.Lost, 10)
+	}
+	if d.Incomplete {
+		dst = append(dst, `,"incomplete":true`...)
+	}
+	return dst
+}
+
+// extensionKeys are the JSON keys of the extensions that are plain text or a flag.
+var extensionKeys = []string{
+	TagLasting: "lasting", TagReplyTo: "reply_to", TagKey: "key", TagUser: "user",
+	TagPossibleDuplicate: "possible_duplicate",
+}
+
+func isFlag(tag Tag) bool { return tag == TagLasting || tag == TagPossibleDuplicate }
+
+func (e Extensions) appendJSON(dst []byte) []byte {
+	if e == "" {
+		return dst
+	}
+	for tag, key := range extensionKeys {
+		if value, ok := e.Get(Tag(tag)); ok && key != "" {
+			dst = append(appendMember(dst, ",", key), ':')
+			if isFlag(Tag(tag)) {
+				dst = append(dst, "true"...)
+			} else {
+				dst = appendMember(dst, "", value)
+			}
+		}
+	}
+	if expiry, ok := e.Expiry(); ok {
+		dst = appendTime(append(dst, `,"expires":`...), expiry)
+	}
+	before := `,"headers":{`
+	for name, value := range e.Headers() {
+		dst, before = appendMember(appendMember(dst, before, name), ":", value), ","
+	}
+	if before == "," {
+		dst = append(dst, '}')
+	}
+	return dst
+}
+
+func (r Record) appendJSON(dst []byte) []byte {
+	dst = append(dst, '{')
+	before := ""
+	for i := range r {
+		dst, before = r[i].Value.appendJSON(append(appendMember(dst, before, r[i].Name), ':')), ","
+	}
+	return append(dst, '}')
+}
+
+func (v Value) appendJSON(dst []byte) []byte {
+	switch v.typ {
+	case TypeBool:
+		return strconv.AppendBool(dst, v.number != 0)
+	case TypeInt:
+		return strconv.AppendInt(dst, v.number, 10)
+	case TypeDecimal:
+		if v.exponent > 0 { // written in full it might not fit when read back
+			return strconv.AppendInt(append(strconv.AppendInt(dst, v.number, 10), 'e'), int64(v.exponent), 10)
+		}
+		return Decimal{v.number, v.exponent}.append(dst)
+	case TypeFloat:
+		f, _ := v.Float()
+		text := strconv.FormatFloat(f, 'g', -1, 64)
+		if math.IsNaN(f) || math.IsInf(f, 0) {
+			text = `"` + text + `"`
+		}
+		return append(append(append(dst, `{"float":`...), text...), '}')
+	case TypeString:
+		return appendMember(dst, "", v.text)
+	case TypeBytes:
+		return append(appendBase64(append(dst, `{"base64":`...), []byte(v.text)), '}')
+	case TypeTime:
+		t, _ := v.Time()
+		return append(appendTime(append(dst, `{"time":`...), t), '}')
+	case TypeList:
+		list, _ := v.List()
+		dst = append(dst, '[')
+		for i, record := range list {
+			if i > 0 {
+				dst = append(dst, ',')
+			}
+			dst = record.appendJSON(dst)
+		}
+		return append(dst, ']')
+	default:
+		return append(dst, "null"...)
+	}
+}
+
+// appendMember appends literal JSON and then a string.
+func appendMember[T ~string | ~[]byte](dst []byte, before string, text T) []byte {
+	dst, _ = jsontext.AppendQuote(append(dst, before...), text) // bad UTF-8 comes out as U+FFFD
+	return dst
+}
+
+func appendTime(dst []byte, t time.Time) []byte {
+	return append(t.UTC().AppendFormat(append(dst, '"'), time.RFC3339Nano), '"')
+}
+
+func appendBase64(dst, data []byte) []byte {
+	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), data), '"')
+}
