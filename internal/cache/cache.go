@@ -1,0 +1,142 @@
+// Package cache turns the ordered input of a bus into one current value per topic.
+// It removes duplicates, picks the winner among origins, knows what is stale and
+// why, and counts lost events. One goroutine owns a cache, and passes the time in.
+package cache
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/message"
+)
+
+// Default limits.
+const (
+	DefaultTopics         = 2_000_000
+	DefaultBytes          = 4 << 30
+	DefaultStaleRetention = 24 * time.Hour
+)
+
+// refreshSpacing keeps a fault that no refresh can cure from asking for one after another.
+const refreshSpacing = 5 * time.Second
+
+// Config holds the limits of a cache. Zero means the default.
+type Config struct {
+	Topics         int           // each origin's part of a topic counts as one
+	Bytes          int64         // of heap
+	MaxRecord      int           // bytes of one record in binary form
+	StaleRetention time.Duration // how long the stale state of a departed publisher stays
+	// Wanted selects the topics to keep; nil keeps all but the system's. It sees each
+	// message of a topic that is not kept, so it should be quick.
+	Wanted func(topic string) bool
+}
+
+// Listener is told of each change once the cache shows it. It may read the cache
+// and pin topics, but must not apply input or unpin.
+type Listener interface {
+	// Added comes before the first change of a topic, and again if one follows Vacated.
+	Added(*Topic)
+	Changed(*Change)
+	// Lost counts the events of one topic and origin that will never come.
+	Lost(topic *Topic, count uint64)
+	// Gap says that any topic under the patterns may have lost messages.
+	Gap(patterns []string, cause message.Cause)
+	// Vacated says that no origin holds the topic. Unless pinned it is then forgotten.
+	Vacated(*Topic)
+	// Synced comes once, when the first refresh is over or has run out of time.
+	Synced()
+}
+
+// Stats counts what a cache holds and what it has turned away.
+type Stats struct {
+	Topics      int   // held by at least one origin, once for each
+	StaleTopics int   // showing stale state
+	Bytes       int64 // of heap, estimated
+	Messages    uint64
+	Gaps        uint64
+	LostEvents  uint64
+	Malformed   uint64
+	Refused     uint64 // messages for which there was no room
+}
+
+// Cache is a last-value cache.
+type Cache struct {
+	config   Config
+	listener Listener
+	stats    Stats
+
+	topics    map[string]*Topic
+	freeIndex []uint32
+	sources   map[input.Source]*source
+	recent    *source   // input comes in runs from one source
+	departed  []*source // those that left stale state, oldest first
+
+	synced      bool
+	unrefreshed int  // sources that may hold topics unknown here
+	overflowed  bool // something was refused, and no refresh has been asked for since
+	damaged     bool // a fault that the receiver knows nothing of needs a refresh
+	nextRefresh time.Time
+
+	envelope message.Envelope
+	change   Change
+}
+
+// New makes an empty cache.
+func New(config Config, listener Listener) *Cache {
+	config.Topics = cmp.Or(config.Topics, DefaultTopics)
+	config.Bytes = cmp.Or(config.Bytes, DefaultBytes)
+	config.MaxRecord = cmp.Or(config.MaxRecord, message.DefaultMaxSize)
+	config.StaleRetention = cmp.Or(config.StaleRetention, DefaultStaleRetention)
+	if config.Wanted == nil {
+		config.Wanted = func(topic string) bool { return !message.IsSystem(topic) }
+	}
+	return &Cache{config: config, listener: listener, topics: map[string]*Topic{}, sources: map[input.Source]*source{}}
+}
+
+// Apply takes one input. The error, which is for the log, says that a message was
+// malformed or past a limit; the listener has been told of the loss.
+func (c *Cache) Apply(in input.Input, now time.Time) error {
+	if in.Kind == input.Synced {
+		c.synced = true
+		c.listener.Synced()
+		return nil
+	}
+	from := c.source(in.Source)
+	if in.Kind != input.Message && in.Kind != input.Position && in.Kind != input.Release {
+		c.applyStatus(from, in, now)
+		return nil
+	}
+	c.stats.Messages++
+	if err := c.envelope.Decode(in.Payload); err != nil {
+		return c.malformed(from, err)
+	}
+	return c.applyEnvelope(from, in.Kind, &c.envelope)
+}
+
+// malformed treats an unreadable message as lost, since nobody knows what it held.
+func (c *Cache) malformed(from *source, err error) error {
+	c.stats.Malformed++
+	c.damaged = true
+	c.gap(from, []string{">"})
+	return fmt.Errorf("malformed message from source %d: %w", from.id, err)
+}
+
+// Tick forgets state that has been stale for too long, and should run about once a
+// second. It reports whether the owner must ask the bus for a refresh.
+func (c *Cache) Tick(now time.Time) (refresh bool) {
+	c.expire(now)
+	roomAgain := c.overflowed && c.stats.Topics <= c.config.Topics*7/8 && c.stats.Bytes <= c.config.Bytes*3/4
+	if !c.damaged && !roomAgain || now.Before(c.nextRefresh) {
+		return false
+	}
+	c.damaged, c.overflowed, c.nextRefresh = false, false, now.Add(refreshSpacing)
+	return true
+}
+
+// Complete reports whether the cache has heard all the state of every source that it knows.
+func (c *Cache) Complete() bool { return c.synced && c.unrefreshed == 0 }
+
+// Stats returns the counts so far.
+func (c *Cache) Stats() Stats { return c.stats }

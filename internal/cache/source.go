@@ -1,0 +1,143 @@
+package cache
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/message"
+)
+
+// source is a session, and the records that it carries.
+type source struct {
+	id      input.Source
+	records []*record
+
+	absent message.Cause // why it is not heard, or Live
+	gone   bool          // for good
+	left   time.Time
+
+	refreshes   uint32
+	refreshing  bool // between the marks of a refresh, with nothing missed so far
+	unrefreshed bool // it may hold topics unknown here
+	joinedLate  bool // so a first event's number says nothing about loss
+}
+
+func (s *source) carry(r *record) {
+	r.source, r.place = s, int32(len(s.records))
+	s.records = append(s.records, r)
+}
+
+func (s *source) forget(r *record) {
+	last := len(s.records) - 1
+	moved := s.records[last]
+	s.records[r.place], moved.place = moved, r.place
+	s.records[last], r.source = nil, nil
+	s.records = s.records[:last]
+}
+
+// each visits the source's records; visit may drop any of them.
+func (s *source) each(visit func(*record)) {
+	for _, r := range slices.Clone(s.records) {
+		if r.source == s {
+			visit(r)
+		}
+	}
+}
+
+func (c *Cache) source(id input.Source) *source {
+	if c.recent == nil || c.recent.id != id {
+		if c.recent = c.sources[id]; c.recent == nil {
+			c.recent = &source{id: id}
+			c.sources[id] = c.recent
+		}
+	}
+	return c.recent
+}
+
+func (c *Cache) applyStatus(s *source, in input.Input, now time.Time) {
+	switch in.Kind {
+	case input.Joined:
+		s.joinedLate = true
+		c.setUnrefreshed(s, true)
+	case input.Gap:
+		c.gap(s, strings.Fields(string(in.Payload)))
+	case input.RefreshStart:
+		s.refreshes++
+		s.refreshing = true
+	case input.RefreshEnd:
+		c.endRefresh(s)
+	case input.Silent:
+		c.setAbsent(s, message.PublisherSilent)
+	case input.Resumed:
+		c.setAbsent(s, message.Live)
+	case input.Ended:
+		c.depart(s, message.PublisherEnded, now)
+	case input.Abandoned:
+		c.listener.Gap(strings.Fields(string(in.Payload)), message.PublisherSilent)
+		c.depart(s, message.PublisherSilent, now)
+	}
+}
+
+func (c *Cache) setUnrefreshed(s *source, unrefreshed bool) {
+	if s.unrefreshed {
+		c.unrefreshed--
+	}
+	if s.unrefreshed, s.refreshing = unrefreshed, false; unrefreshed {
+		c.unrefreshed++
+	}
+}
+
+func (c *Cache) gap(s *source, patterns []string) {
+	c.stats.Gaps++
+	c.setUnrefreshed(s, true)
+	c.listener.Gap(patterns, message.BusLoss)
+	s.each(func(r *record) {
+		r.broken = message.BusLoss
+		c.settle(r.topic, nil, 0)
+	})
+}
+
+func (c *Cache) endRefresh(s *source) {
+	if !s.refreshing {
+		return
+	}
+	s.each(func(r *record) {
+		if r.seen != s.refreshes && !r.released {
+			c.drop(r)
+		}
+	})
+	s.joinedLate = false
+	c.setUnrefreshed(s, false)
+}
+
+func (c *Cache) setAbsent(s *source, cause message.Cause) {
+	s.absent = cause
+	s.each(func(r *record) { c.settle(r.topic, nil, 0) })
+}
+
+func (c *Cache) depart(s *source, cause message.Cause, now time.Time) {
+	s.gone, s.left = true, now
+	c.setUnrefreshed(s, false)
+	c.setAbsent(s, cause)
+	delete(c.sources, s.id)
+	c.recent = nil
+	if slices.ContainsFunc(s.records, func(r *record) bool { return r.Stale != message.Live }) {
+		c.departed = append(c.departed, s)
+	}
+}
+
+func (c *Cache) expire(now time.Time) {
+	c.departed = slices.DeleteFunc(c.departed, func(s *source) bool {
+		if now.Sub(s.left) < c.config.StaleRetention {
+			return len(s.records) == 0
+		}
+		s.each(func(r *record) {
+			if r.Stale != message.Live {
+				c.drop(r)
+			}
+		})
+		return true
+	})
+}

@@ -1,0 +1,117 @@
+// Package trie indexes values by dotted name. Filled with patterns it finds
+// those that match a topic; filled with topics it finds those under a pattern.
+package trie
+
+import (
+	"strings"
+
+	"github.com/spillway/spillway/message"
+)
+
+// Trie maps names to values. The zero value is empty. It must not change during a search.
+type Trie[V any] struct {
+	children map[string]*Trie[V]
+	value    V
+	present  bool
+}
+
+// Get returns the value stored under name, or the zero value.
+func (t *Trie[V]) Get(name string) (value V) {
+	for segment := range strings.SplitSeq(name, ".") {
+		if t = t.children[segment]; t == nil {
+			return value
+		}
+	}
+	return t.value
+}
+
+// Put stores a value under name.
+func (t *Trie[V]) Put(name string, value V) {
+	for segment := range strings.SplitSeq(name, ".") {
+		child := t.children[segment]
+		if child == nil {
+			if t.children == nil {
+				t.children = map[string]*Trie[V]{}
+			}
+			child = new(Trie[V])
+			t.children[segment] = child
+		}
+		t = child
+	}
+	t.value, t.present = value, true
+}
+
+// Delete removes name, and the nodes that only it needed.
+func (t *Trie[V]) Delete(name string) {
+	segment, rest, more := strings.Cut(name, ".")
+	child := t.children[segment]
+	switch {
+	case child == nil:
+		return
+	case more:
+		child.Delete(rest)
+	default:
+		*child = Trie[V]{children: child.children}
+	}
+	if !child.present && len(child.children) == 0 {
+		if delete(t.children, segment); len(t.children) == 0 {
+			t.children = nil
+		}
+	}
+}
+
+// Matching visits the value of each stored pattern that matches topic.
+func (t *Trie[V]) Matching(topic string, visit func(V)) {
+	t.matching(topic, !message.IsSystem(topic), visit)
+}
+
+func (t *Trie[V]) matching(topic string, wildcards bool, visit func(V)) {
+	segment, rest, more := strings.Cut(topic, ".")
+	next := [2]*Trie[V]{t.children[segment]}
+	if wildcards {
+		if tail := t.children[">"]; tail != nil {
+			visit(tail.value)
+		}
+		next[1] = t.children["*"]
+	}
+	for _, child := range next {
+		if child != nil && more {
+			child.matching(rest, true, visit)
+		} else if child != nil && child.present {
+			visit(child.value)
+		}
+	}
+}
+
+// Under visits the value of each stored topic that pattern matches, in no
+// particular order. It returns the number of nodes that it looked at.
+func (t *Trie[V]) Under(pattern string, visit func(V)) (work int) {
+	return t.under(pattern, message.System, visit)
+}
+
+func (t *Trie[V]) under(pattern, hidden string, visit func(V)) (work int) {
+	segment, rest, more := strings.Cut(pattern, ".")
+	enter := func(child *Trie[V]) {
+		work++
+		if !more && child.present {
+			visit(child.value)
+		}
+		if more {
+			work += child.under(rest, "", visit)
+		} else if segment == ">" && child.children != nil {
+			work += child.under(segment, "", visit)
+		}
+	}
+	if segment != "*" && segment != ">" {
+		if child := t.children[segment]; child != nil {
+			enter(child)
+		}
+		return work
+	}
+	for name, child := range t.children {
+		if name != hidden {
+			enter(child)
+		}
+	}
+	return work
+}
