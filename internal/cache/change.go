@@ -36,8 +36,8 @@ func (p *Presenter) Present(change *Change, handle message.Handler) {
 		handle(p.fillEvent(name, change.Event))
 		return
 	case message.Delete:
-		*d = message.Delivery{Message: message.Message{Topic: name, Kind: message.Delete}}
-		handle(d)
+		deletion := change.Topic.Deletion()
+		handle(p.identify(change, &deletion))
 		return
 	case message.Image, message.Update:
 		handle(p.fillState(change))
@@ -61,11 +61,19 @@ func (p *Presenter) fillEvent(topic string, e *message.Envelope) *message.Delive
 	return d
 }
 
-func (p *Presenter) fillState(change *Change) *message.Delivery {
-	d, state := &p.delivery, change.Topic.State()
+func (p *Presenter) identify(change *Change, state *State) *message.Delivery {
+	d := &p.delivery
 	*d = message.Delivery{}
 	d.Topic, d.Kind, d.Stale, d.Extensions = change.Topic.Name, change.Kind, state.Stale, state.Extensions
-	d.Origin, d.Seq, d.Time = state.Origin, state.Seq, time.Unix(0, state.Time)
+	if state.Seq != 0 {
+		d.Origin, d.Seq, d.Time = state.Origin, state.Seq, time.Unix(0, state.Time)
+	}
+	return d
+}
+
+func (p *Presenter) fillState(change *Change) *message.Delivery {
+	state := change.Topic.State()
+	d := p.identify(change, state)
 	if d.Data = state.Data; d.Data != nil {
 		return d
 	}

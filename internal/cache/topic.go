@@ -32,6 +32,18 @@ func (t *Topic) State() *State {
 	return &t.shown.State
 }
 
+// Deletion returns the identity of the newest delete of a topic that has no value.
+// It is zero if no publisher wrote one, as when stale state expires.
+func (t *Topic) Deletion() State {
+	var newest State
+	for r := t.records; r != nil; r = r.next {
+		if r.kind == message.Delete && r.Time >= newest.Time {
+			newest = State{Origin: r.Origin, Seq: r.Seq, Time: r.Time, Extensions: r.Extensions}
+		}
+	}
+	return newest
+}
+
 // Vacant reports whether no origin holds the topic.
 func (t *Topic) Vacant() bool { return t.records == nil }
 

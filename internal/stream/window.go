@@ -1,0 +1,52 @@
+package stream
+
+import "time"
+
+const (
+	// FirstWindow is the credit in a hello, before anything is known of the reader.
+	FirstWindow = 64 << 10
+	// MaxWindow is the credit of a reader that keeps up.
+	MaxWindow = 4 << 20
+	// minWindow lets one frame through: a sender may start a frame with any credit at all.
+	minWindow = 1
+
+	// horizon is how much work, beyond a round trip's, may wait for a reader where it cannot be merged.
+	horizon = 50 * time.Millisecond
+	// Review is the time of work over which a reader's pace is measured. A reader that turns ten
+	// times slower falls behind by ten times what arrives before that is seen, so it is short.
+	Review = 5 * time.Millisecond
+)
+
+// Window decides how much credit a reader gives. It follows the pace of the
+// reader while it has work, not the pace of the feed, so a burst finds a fast
+// reader's window wide open; and it takes credit back when the reader slows.
+type Window struct {
+	RoundTrip time.Duration
+
+	size    uint64
+	limit   uint64 // as last sent
+	sampled uint64 // bytes consumed at the start of this sample
+	busy    time.Duration
+}
+
+// NewWindow returns the window of a new connection.
+func NewWindow(roundTrip time.Duration) Window {
+	return Window{RoundTrip: roundTrip, size: FirstWindow, limit: FirstWindow}
+}
+
+// Advance takes the bytes of data consumed since the connection began, and the time spent
+// working since the last call. It returns the limit to send, if a new one is due.
+func (w *Window) Advance(consumed uint64, busy time.Duration) (limit uint64, due bool) {
+	w.busy += busy
+	if done := consumed - w.sampled; w.busy >= Review || done >= w.size/2 && done > 0 {
+		fits := float64(done) * float64(w.RoundTrip+horizon) / float64(max(w.busy, time.Microsecond))
+		w.size = uint64(min(max(fits, minWindow), MaxWindow))
+		w.sampled, w.busy = consumed, 0
+	}
+	wanted := consumed + w.size
+	runningOut, tooFarAhead := w.limit <= consumed+w.size/2, w.limit > wanted+w.size
+	if runningOut || tooFarAhead {
+		w.limit = wanted
+	}
+	return w.limit, runningOut || tooFarAhead
+}
