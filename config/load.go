@@ -1,0 +1,135 @@
+// Package config loads and checks the servers' TOML files.
+//
+// A kind of file is a struct whose fields have toml tags, and a check method for
+// what their types cannot say. The loader lists every fault, each with its line.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"reflect"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/pelletier/go-toml/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxFileSize is far above any real file, and refuses a tape or a device given by mistake.
+const maxFileSize = 4 << 20
+
+// Error is one fault in a file. The loaders return all of them, joined, in the order of their lines.
+type Error struct {
+	File string
+	Line int    // 0 if the fault has no one place
+	Key  string // such as "limits.connections"; empty for a fault of syntax
+	Err  error
+}
+
+func (e *Error) Error() string {
+	place := e.File
+	if e.Line > 0 {
+		place += fmt.Sprintf(":%d", e.Line)
+	}
+	if e.Key != "" {
+		place += ": " + e.Key
+	}
+	return place + ": " + e.Err.Error()
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// settings points to the struct for one kind of file, filled with its defaults.
+type settings interface {
+	check(*faults)
+}
+
+func load(path string, into settings) error {
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return read(path, file, into)
+}
+
+func read(name string, file io.Reader, into settings) error {
+	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	if err != nil {
+		return err
+	}
+	if len(text) > maxFileSize {
+		return &Error{File: name, Err: fmt.Errorf("the file is longer than the limit of %s", Size(maxFileSize))}
+	}
+	var tree map[string]any
+	if err := toml.Unmarshal(text, &tree); err != nil {
+		return syntaxError(name, err)
+	}
+	found := faults{file: name, lines: indexLines(text), failed: map[string]bool{}}
+	found.setTable(reflect.ValueOf(into).Elem(), "", tree)
+	into.check(&found)
+	return found.join()
+}
+
+func syntaxError(file string, err error) error {
+	fault := &Error{File: file, Err: errors.New(printable(strings.TrimPrefix(err.Error(), "toml: ")))}
+	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
+		fault.Line, _ = syntax.Position()
+	}
+	return fault
+}
+
+// faults collects what is wrong with one file. It knows a setting by its path, such as listener[1].url.
+type faults struct {
+	file   string
+	lines  map[string]int
+	failed map[string]bool
+	list   []*Error
+}
+
+// add records err, unless it is nil or only follows from an earlier fault in the same setting.
+func (f *faults) add(path string, err error) {
+	if err == nil {
+		return
+	}
+	line := 0
+	for at := path; at != ""; at = at[:max(0, strings.LastIndexAny(at, ".["))] {
+		if f.failed[at] {
+			return
+		}
+		line = cmp.Or(line, f.lines[at])
+	}
+	f.failed[path] = true
+	f.list = append(f.list, &Error{File: f.file, Line: line, Key: printable(listIndex.ReplaceAllString(path, "")), Err: err})
+}
+
+var listIndex = regexp.MustCompile(`\[\d+\]`)
+
+func (f *faults) join() error {
+	slices.SortStableFunc(f.list, func(a, b *Error) int { return cmp.Compare(a.Line, b.Line) })
+	all := make([]error, len(f.list))
+	for i, fault := range f.list {
+		all[i] = fault
+	}
+	return errors.Join(all...)
+}
+
+// printable escapes whatever in text would act on a terminal.
+func printable(text string) string {
+	quoted := fmt.Sprintf("%.200q", text)
+	return strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
+}
+
+func child(path, key string) string {
+	if path == "" {
+		return cmp.Or(key, `""`)
+	}
+	return path + "." + key
+}
+
+func element(path string, i int) string { return fmt.Sprintf("%s[%d]", path, i) }

@@ -1,0 +1,102 @@
+package config
+
+import (
+	"fmt"
+	"os"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/spillway/spillway/bus"
+	"github.com/spillway/spillway/message"
+)
+
+func manual(t *testing.T) string {
+	page, err := os.ReadFile("../docs/configuration.md")
+	require.NoError(t, err)
+	return string(page)
+}
+
+// documentedDefaults maps each key in the manual's tables to its column "Default".
+func documentedDefaults(page string) map[string]string {
+	defaults, table := map[string]string{}, ""
+	for _, match := range regexp.MustCompile("(?m)^## `\\[+([a-z.]+)|^\\| `(\\w+)` \\| `?(.*?)`? \\|").FindAllStringSubmatch(page, -1) {
+		if match[1] != "" {
+			table = match[1]
+		} else {
+			defaults[table+"."+match[2]] = match[3]
+		}
+	}
+	return defaults
+}
+
+func TestManualHasEveryKeyAndItsDefault(t *testing.T) {
+	defaults := DefaultFanout()
+	defaults.Bus = Bus{
+		URL: bus.DefaultURL, Interface: "loopback", TTL: bus.DefaultTTL, Rate: bus.DefaultRate, RepairRate: bus.DefaultRepairRate,
+		RefreshRate: bus.DefaultRefreshRate, Window: bus.DefaultWindow, PacketSize: bus.DefaultPacketSize, MaxMessage: message.DefaultMaxSize,
+		SilentAfter: Duration(bus.DefaultSilentAfter), RepairDeadline: Duration(bus.DefaultRepairDeadline), Linger: Duration(bus.DefaultLinger),
+		Groups: []Group{{}},
+	}
+	documented := documentedDefaults(manual(t))
+	var walk func(path string, value reflect.Value)
+	walk = func(path string, value reflect.Value) {
+		switch {
+		case value.Kind() == reflect.Slice && value.Type().Elem().Kind() == reflect.Struct:
+			walk(path, value.Index(0))
+		case value.Kind() == reflect.Struct:
+			for field, inner := range value.Fields() {
+				walk(child(path, field.Tag.Get("toml")), inner)
+			}
+		default:
+			assert.Equal(t, spell(value.Interface()), normalize(t, documented[path], value.Interface()), path)
+			delete(documented, path)
+		}
+	}
+	walk("", reflect.ValueOf(*defaults))
+	assert.Empty(t, documented, "keys that do not exist")
+}
+
+func spell(value any) string {
+	switch value := value.(type) {
+	case Size:
+		return fmt.Sprint(int64(value))
+	case []string:
+		if len(value) > 0 {
+			return fmt.Sprintf("%q", value)
+		}
+		return "required"
+	case string:
+		if value == "" {
+			return "required"
+		}
+	}
+	return fmt.Sprint(value)
+}
+
+func normalize(t *testing.T, text string, like any) string {
+	switch unit := like.(type) {
+	case Size:
+		require.NoError(t, unit.UnmarshalText([]byte(text)))
+		return spell(unit)
+	case Duration:
+		require.NoError(t, unit.UnmarshalText([]byte(text)))
+		return spell(unit)
+	}
+	return text
+}
+
+func TestManualsExamplesLoad(t *testing.T) {
+	t.Setenv("BUS_INTERFACE", "eth1")
+	examples := strings.Split(manual(t), "```toml\n")[1:]
+	require.NotEmpty(t, examples)
+	for _, example := range examples {
+		text, _, _ := strings.Cut(example, "```")
+		_, err := parse(text)
+		assert.NoError(t, err, text)
+	}
+}
