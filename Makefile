@@ -1,0 +1,35 @@
+# `make test` needs only Go. `make interop` also needs Linux, root, tshark, nft, ip and the tapes.
+
+TAPES    ?= ../shared/data/tape
+FUZZTIME ?= 10s
+race      = $(if $(RACE),-race)
+
+.PHONY: build test interop lint fuzz bench
+
+# The programs, into bin/.
+build:
+	go build -trimpath -o bin/ ./cmd/...
+
+# RACE=1 adds the race detector.
+test:
+	go test $(race) ./...
+
+# The packages that have tests with the interop tag, one at a time, since these tests load the machine.
+interop:
+	SPILLWAY_TAPES=$(abspath $(TAPES)) go test $(race) -tags interop -count 1 -p 1 \
+		$$(grep -rl --include '*_test.go' '^//go:build.*interop' . | xargs -n 1 dirname | sort -u)
+
+lint:
+	golangci-lint run ./...
+	GOOS=darwin go vet ./...
+	GOOS=windows go vet ./client/... ./cmd/spillway/...
+
+# Every fuzz target in turn, for FUZZTIME each.
+fuzz:
+	@grep -ro --include '*_test.go' '^func Fuzz[A-Za-z0-9_]*' . | while IFS=': ' read -r file _ target; do \
+		echo "$$target in $$(dirname $$file)"; \
+		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) $$(dirname $$file) || exit 1; \
+	done
+
+bench:
+	go run ./bench $(ARGS)
