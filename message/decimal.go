@@ -7,7 +7,6 @@ import (
 	"math"
 	"math/big"
 	"strconv"
-	"strings"
 )
 
 // Decimal is the exact number Mantissa × 10^Exponent. It keeps trailing zeros,
@@ -19,22 +18,54 @@ type Decimal struct {
 
 // ParseDecimal reads a number such as 187.25 or 1e-8, keeping every digit.
 func ParseDecimal(text string) (Decimal, error) {
-	digits, power := text, "0"
-	if at := strings.IndexAny(text, "eE"); at >= 0 {
-		digits, power = text[:at], text[at+1:]
+	value, err := parseNumber(text)
+	return Decimal{value.number, value.exponent}, err
+}
+
+// ParseNumber reads a number as the JSON form does: one with a point or an
+// exponent is an exact decimal, and any other is an integer.
+func ParseNumber(text string) (Value, error) { return parseNumber(text) }
+
+func parseNumber[T ~string | ~[]byte](text T) (Value, error) {
+	at, limit := 0, uint64(math.MaxInt64)
+	if len(text) > 0 && text[0] == '-' {
+		at, limit = 1, limit+1
+	} else if len(text) > 0 && text[0] == '+' {
+		at = 1
 	}
-	whole, fraction, _ := strings.Cut(digits, ".")
-	mantissa, mantissaErr := strconv.ParseInt(whole+fraction, 10, 64)
-	exponent, exponentErr := strconv.ParseInt(power, 10, 32)
-	exponent -= int64(len(fraction))
-	err := errors.Join(mantissaErr, exponentErr)
+	value := Value{typ: TypeInt}
+	var mantissa uint64
+	var exponent int64
+	hasDigits, fits := false, true
+	for ; at < len(text); at++ {
+		if digit := text[at] - '0'; digit <= 9 {
+			hasDigits, fits = true, fits && mantissa <= math.MaxInt64/10
+			mantissa = mantissa*10 + uint64(digit)
+			if value.typ == TypeDecimal {
+				exponent--
+			}
+		} else if text[at] == '.' && value.typ == TypeInt {
+			value.typ = TypeDecimal
+		} else {
+			break
+		}
+	}
+	if at < len(text) && (text[at] == 'e' || text[at] == 'E') {
+		// A power that is out of range comes back as the nearest, which does not fit either.
+		if power, err := strconv.ParseInt(string(text[at+1:]), 10, 32); !errors.Is(err, strconv.ErrSyntax) {
+			value.typ, exponent, at = TypeDecimal, exponent+power, len(text)
+		}
+	}
 	switch {
-	case errors.Is(err, strconv.ErrSyntax) || strings.ContainsAny(fraction, "+-"):
-		return Decimal{}, fmt.Errorf("%.40q is not a number", text)
-	case err != nil || exponent < math.MinInt8 || exponent > math.MaxInt8:
-		return Decimal{}, fmt.Errorf("%.40s does not fit an exact number, which has 18 digits and an exponent from -128 to 127", text)
+	case !hasDigits || at < len(text):
+		return Value{}, fmt.Errorf("%.40q is not a number", text)
+	case !fits || mantissa > limit || exponent < math.MinInt8 || exponent > math.MaxInt8:
+		return Value{}, fmt.Errorf("%.40s does not fit an exact number, which has 18 digits and an exponent from -128 to 127", text)
+	case text[0] == '-':
+		mantissa = -mantissa
 	}
-	return Decimal{mantissa, int8(exponent)}, nil
+	value.number, value.exponent = int64(mantissa), int8(exponent)
+	return value, nil
 }
 
 // String writes d in full, never with an exponent.

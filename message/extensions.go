@@ -31,11 +31,15 @@ const (
 // All yields each extension in order.
 func (e Extensions) All() iter.Seq2[Tag, string] {
 	return func(yield func(Tag, string) bool) {
-		for r := wire.NewReader([]byte(e)); r.More(); {
-			tag, value := Tag(r.Uvarint("tag")), r.Bytes("extension")
-			if r.Err() != nil || !yield(tag, string(e[r.Offset()-len(value):r.Offset()])) {
+		for rest := string(e); rest != ""; {
+			// Only the tag and the length are copied, so that looking for one costs no allocation.
+			var head [2 * binary.MaxVarintLen64]byte
+			r := wire.NewReader(head[:copy(head[:], rest)])
+			tag, size := Tag(r.Uvarint("tag")), r.Uvarint("extension")
+			if rest = rest[r.Offset():]; r.Err() != nil || size > uint64(len(rest)) || !yield(tag, rest[:size]) {
 				return
 			}
+			rest = rest[size:]
 		}
 	}
 }

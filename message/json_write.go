@@ -1,10 +1,13 @@
 package message
 
 import (
+	"bytes"
 	"encoding/base64"
+	"fmt"
 	"math"
 	"strconv"
 	"time"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -36,8 +39,8 @@ func (d *Delivery) AppendJSON(dst []byte) []byte {
 	}
 	dst = d.Extensions.appendJSON(dst)
 	if d.Seq != 0 {
-		dst = appendMember(dst, `,"origin":`, d.Origin.String())
-		dst = strconv.AppendUint(append(dst, `,"seq":`...), d.Seq, 10)
+		dst = d.Origin.append(append(dst, `,"origin":"`...))
+		dst = strconv.AppendUint(append(dst, `","seq":`...), d.Seq, 10)
 	}
 	return append(dst, '}')
 }
@@ -98,12 +101,13 @@ func (r Record) appendJSON(dst []byte) []byte {
 	dst = append(dst, '{')
 	before := ""
 	for i := range r {
-		dst, before = r[i].Value.appendJSON(append(appendMember(dst, before, r[i].Name), ':')), ","
+		dst, before = r[i].Value.AppendJSON(append(appendMember(dst, before, r[i].Name), ':')), ","
 	}
 	return append(dst, '}')
 }
 
-func (v Value) appendJSON(dst []byte) []byte {
+// AppendJSON appends the JSON form of v.
+func (v Value) AppendJSON(dst []byte) []byte {
 	switch v.typ {
 	case TypeBool:
 		return strconv.AppendBool(dst, v.number != 0)
@@ -116,11 +120,10 @@ func (v Value) appendJSON(dst []byte) []byte {
 		return Decimal{v.number, v.exponent}.append(dst)
 	case TypeFloat:
 		f, _ := v.Float()
-		text := strconv.FormatFloat(f, 'g', -1, 64)
 		if math.IsNaN(f) || math.IsInf(f, 0) {
-			text = `"` + text + `"`
+			return append(strconv.AppendFloat(append(dst, `{"float":"`...), f, 'g', -1, 64), `"}`...)
 		}
-		return append(append(append(dst, `{"float":`...), text...), '}')
+		return append(strconv.AppendFloat(append(dst, `{"float":`...), f, 'g', -1, 64), '}')
 	case TypeString:
 		return appendMember(dst, "", v.text)
 	case TypeBytes:
@@ -145,8 +148,37 @@ func (v Value) appendJSON(dst []byte) []byte {
 
 // appendMember appends literal JSON and then a string.
 func appendMember[T ~string | ~[]byte](dst []byte, before string, text T) []byte {
-	dst, _ = jsontext.AppendQuote(append(dst, before...), text) // bad UTF-8 comes out as U+FFFD
+	dst = append(dst, before...)
+	for i := range len(text) {
+		if c := text[i]; c < ' ' || c > '~' || c == '"' || c == '\\' {
+			return appendEscaped(dst, text)
+		}
+	}
+	return append(append(append(dst, '"'), text...), '"')
+}
+
+// appendEscaped also escapes the controls that JSON allows but a terminal would act on.
+func appendEscaped[T ~string | ~[]byte](dst []byte, text T) []byte {
+	start := len(dst)
+	dst, _ = jsontext.AppendQuote(dst, text) // bad UTF-8 comes out as U+FFFD
+	first := bytes.IndexFunc(dst[start:], isControl)
+	if first < 0 {
+		return dst
+	}
+	rest := string(dst[start+first:])
+	dst = dst[:start+first]
+	for _, r := range rest {
+		if isControl(r) {
+			dst = fmt.Appendf(dst, `\u%04x`, r)
+		} else {
+			dst = utf8.AppendRune(dst, r)
+		}
+	}
 	return dst
+}
+
+func isControl(r rune) bool {
+	return r > '~' && (unicode.IsControl(r) || unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp))
 }
 
 func appendTime(dst []byte, t time.Time) []byte {

@@ -3,6 +3,8 @@
 package message
 
 import (
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -34,7 +36,13 @@ func ParseKind(name string) (Kind, error) { return kindNames.parse("kind", name)
 // Origin names the author of a message. It is random for each start of a publisher.
 type Origin uint64
 
-func (o Origin) String() string { return fmt.Sprintf("%016x", uint64(o)) }
+func (o Origin) String() string { return string(o.append(nil)) }
+
+func (o Origin) append(dst []byte) []byte {
+	var bytes [8]byte
+	binary.BigEndian.PutUint64(bytes[:], uint64(o))
+	return hex.AppendEncode(dst, bytes[:])
+}
 
 // Message is one event or one change of state.
 type Message struct {

@@ -146,4 +146,4 @@ func (v Value) List() ([]Record, bool) {
 }
 
 // String returns the JSON form of v.
-func (v Value) String() string { return string(v.appendJSON(nil)) }
+func (v Value) String() string { return string(v.AppendJSON(nil)) }
