@@ -9,6 +9,9 @@ import (
 )
 
 func (c *Cache) applyEnvelope(from *source, as input.Kind, e *message.Envelope) error {
+	if as != input.Message && e.Kind != message.Event && e.Kind != message.Delete {
+		return c.malformed(from, fmt.Errorf("a position or release of %q has the kind %v", e.Topic, e.Kind))
+	}
 	r, err := c.recordFor(from, as, e)
 	if r == nil {
 		return err
@@ -71,6 +74,7 @@ func (c *Cache) admit(from *source, as input.Kind, e *message.Envelope) (*record
 		return nil, c.refuse(from, name, c.bytesLimit())
 	}
 	r := c.add(name, e.Origin, from)
+	r.kind = message.Delete // until it is written
 	if e.Kind == message.Event {
 		r.kind = message.Event
 		if from.joinedLate && as == input.Message {

@@ -33,8 +33,8 @@ type Config struct {
 	Wanted func(topic string) bool
 }
 
-// Listener is told of each change once the cache shows it. It may read the cache
-// and pin topics, but must not apply input or unpin.
+// Listener is told of each change once the cache shows it. It may read the cache,
+// and pin and unpin topics, but must not apply input.
 type Listener interface {
 	// Added comes before the first change of a topic, and again if one follows Vacated.
 	Added(*Topic)
@@ -85,6 +85,13 @@ type Cache struct {
 
 // New makes an empty cache.
 func New(config Config, listener Listener) *Cache {
+	c := &Cache{listener: listener, topics: map[string]*Topic{}, sources: map[input.Source]*source{}}
+	c.Configure(config)
+	return c
+}
+
+// Configure sets the limits. Lowering one evicts nothing.
+func (c *Cache) Configure(config Config) {
 	config.Topics = cmp.Or(config.Topics, DefaultTopics)
 	config.Bytes = cmp.Or(config.Bytes, DefaultBytes)
 	config.MaxRecord = cmp.Or(config.MaxRecord, message.DefaultMaxSize)
@@ -92,7 +99,7 @@ func New(config Config, listener Listener) *Cache {
 	if config.Wanted == nil {
 		config.Wanted = func(topic string) bool { return !message.IsSystem(topic) }
 	}
-	return &Cache{config: config, listener: listener, topics: map[string]*Topic{}, sources: map[input.Source]*source{}}
+	c.config = config
 }
 
 // Apply takes one input. The error, which is for the log, says that a message was

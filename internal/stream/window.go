@@ -9,6 +9,8 @@ const (
 	MaxWindow = 4 << 20
 	// minWindow lets one frame through: a sender may start a frame with any credit at all.
 	minWindow = 1
+	// maxGrowth keeps a few cheap frames from passing a slow reader off as a fast one.
+	maxGrowth = 4
 
 	// horizon is how much work, beyond a round trip's, may wait for a reader where it cannot be merged.
 	horizon = 50 * time.Millisecond
@@ -40,8 +42,10 @@ func (w *Window) Advance(consumed uint64, busy time.Duration) (limit uint64, due
 	w.busy += busy
 	if done := consumed - w.sampled; w.busy >= Review || done >= w.size/2 && done > 0 {
 		fits := float64(done) * float64(w.RoundTrip+horizon) / float64(max(w.busy, time.Microsecond))
-		w.size = uint64(min(max(fits, minWindow), MaxWindow))
-		w.sampled, w.busy = consumed, 0
+		w.size = uint64(min(max(fits, minWindow), float64(w.size*maxGrowth), MaxWindow))
+		if done > 0 { // otherwise one frame is still taking its time
+			w.sampled, w.busy = consumed, 0
+		}
 	}
 	wanted := consumed + w.size
 	runningOut, tooFarAhead := w.limit <= consumed+w.size/2, w.limit > wanted+w.size

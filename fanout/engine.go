@@ -1,0 +1,203 @@
+// Package fanout is the delivery engine. It takes the ordered input of a bus and
+// gives each client a snapshot, then every change while the client keeps up, and
+// the newest truth when it does not. It knows no protocol and does no I/O: a
+// protocol supplies a [Format] and a [Conn].
+//
+// One goroutine owns an engine, and works in turns. A turn has two stages:
+//
+//  1. [Engine.Apply] takes each waiting input. A change is encoded once, and a
+//     reference to the frame is noted in the lane of each client that watches the topic.
+//  2. [Engine.Flush] visits each client once. It writes the client's backlog, then its
+//     lane, and moves into the backlog whatever the connection has no room for.
+//
+// Clients are attached, subscribed and detached only between turns, when all lanes are empty.
+package fanout
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/cache"
+	"github.com/spillway/spillway/internal/trie"
+	"github.com/spillway/spillway/message"
+)
+
+// Default limits.
+const (
+	DefaultSubscriptions   = 100_000
+	DefaultTopicsPerClient = 2_000_000
+	DefaultQueuedPerClient = 8 << 20
+	DefaultQueuedTotal     = 256 << 20
+)
+
+// Config holds the limits of an engine. Zero means the default.
+type Config struct {
+	Cache           cache.Config
+	Subscriptions   int   // patterns per client
+	TopicsPerClient int   // a topic counts once for each subscription that it matches
+	QueuedPerClient int64 // bytes of events waiting for one client
+	QueuedTotal     int64 // and for all together
+}
+
+// Engine is a cache, the clients of one event loop, and what each is owed.
+type Engine struct {
+	config Config
+	cache  *cache.Cache
+	now    time.Time
+	synced bool
+
+	topics    []topic                 // by the cache's index
+	held      trie.Trie[*cache.Topic] // the topics that some origin holds
+	wildcards trie.Trie[map[*plan]struct{}]
+	stamp     uint64 // marks the topics or plans that one search has met
+
+	clients []*Client // by slot; nil where free
+	free    []uint32
+	formats []Format
+
+	turn    turn
+	ready   []*Client // to visit in this turn, beside those with a lane
+	later   []*Client // to visit in the next
+	reviews []review
+	endings []ending
+	gaps    gaps // to give to every client in this turn
+	refused gaps // to give at the next tick
+	rests   rests
+
+	queued   int64   // bytes in all clients' queues, each shared frame once
+	departed Account // of the clients that have gone
+	buffer   []byte  // the bytes of the client being written
+	body     []byte
+	slots    []int32
+}
+
+// New makes an engine with an empty cache.
+func New(config Config) *Engine {
+	e := new(Engine)
+	e.cache = cache.New(config.Cache, (*intake)(e))
+	e.turn.reset()
+	e.Configure(config)
+	return e
+}
+
+// Configure sets the limits. Lowering one ends no subscription that exists.
+func (e *Engine) Configure(config Config) {
+	config.Cache.Topics = cmp.Or(config.Cache.Topics, cache.DefaultTopics)
+	config.Subscriptions = cmp.Or(config.Subscriptions, DefaultSubscriptions)
+	config.TopicsPerClient = cmp.Or(config.TopicsPerClient, DefaultTopicsPerClient)
+	config.QueuedPerClient = cmp.Or(config.QueuedPerClient, DefaultQueuedPerClient)
+	config.QueuedTotal = cmp.Or(config.QueuedTotal, DefaultQueuedTotal)
+	e.config = config
+	e.cache.Configure(config.Cache)
+}
+
+// Apply takes one input from the bus. [Engine.Flush] must follow the last of a turn.
+// An error is for the log: clients have been told of what was lost.
+func (e *Engine) Apply(in input.Input, now time.Time) error {
+	e.now = now
+	return e.cache.Apply(in, now)
+}
+
+// Tick does the housekeeping, about once a second and before a [Engine.Flush].
+// It reports whether the bus must be asked for a refresh.
+func (e *Engine) Tick(now time.Time) (refresh bool) {
+	e.now = now
+	e.gaps.merge(e.refused)
+	e.refused = nil
+	e.turn.shrink()
+	return e.cache.Tick(now)
+}
+
+// Flush ends a turn by writing to each client that has something due.
+func (e *Engine) Flush(now time.Time) {
+	e.now = now
+	for _, c := range e.later {
+		c.yielded = false
+	}
+	e.ready, e.later = append(e.ready, e.later...), emptied(e.later)
+	e.endRests()
+	for {
+		e.write()
+		// These change who watches what, so they wait until the lanes are empty.
+		e.endSubscriptions()
+		e.reviewChannels()
+		if len(e.ready) == 0 {
+			return
+		}
+	}
+}
+
+// Deadline returns when [Engine.Flush] is next due if no input comes.
+func (e *Engine) Deadline() (at time.Time, due bool) {
+	switch {
+	case len(e.ready) > 0 || len(e.later) > 0:
+		return e.now, true
+	case len(e.rests.heap) > 0:
+		return e.rests.heap[0].until, true
+	}
+	return time.Time{}, false
+}
+
+// Synced reports whether the cache has had its first refresh.
+func (e *Engine) Synced() bool { return e.synced }
+
+// Stats describes an engine at one moment.
+type Stats struct {
+	Cache         cache.Stats
+	Account       Account // of all clients, past and present
+	Clients       int
+	Behind        int // clients with a backlog
+	Subscriptions int
+	QueuedBytes   int64
+}
+
+// Stats visits every client.
+func (e *Engine) Stats() Stats {
+	stats := Stats{Cache: e.cache.Stats(), Account: e.departed, QueuedBytes: e.queued}
+	for c := range e.allClients {
+		stats.Clients++
+		stats.Subscriptions += c.patterns
+		stats.Account.Add(c.account)
+		if c.Behind() {
+			stats.Behind++
+		}
+	}
+	return stats
+}
+
+func (e *Engine) allClients(yield func(*Client) bool) {
+	for _, c := range e.clients {
+		if c != nil && !yield(c) {
+			return
+		}
+	}
+}
+
+// gaps holds, by cause, the patterns under which messages may have been lost.
+type gaps map[message.Cause][]string
+
+// maxGapPatterns bounds a notice; past it the notice covers everything.
+const maxGapPatterns = 16
+
+func (g *gaps) add(cause message.Cause, patterns []string) {
+	if *g == nil {
+		*g = gaps{}
+	}
+	known := (*g)[cause]
+	for _, pattern := range patterns {
+		if !slices.ContainsFunc(known, func(k string) bool { return message.Match(k, pattern) }) {
+			if known = append(known, pattern); len(known) > maxGapPatterns {
+				known = []string{">"}
+			}
+		}
+	}
+	(*g)[cause] = known
+}
+
+func (g *gaps) merge(other gaps) {
+	for cause, patterns := range other {
+		g.add(cause, patterns)
+	}
+}

@@ -1,0 +1,211 @@
+package fanout
+
+import (
+	"iter"
+	"slices"
+	"unsafe"
+
+	"github.com/spillway/spillway/message"
+)
+
+// kept is a frame that has outlived its turn. The queues that hold it share one copy.
+type kept struct {
+	frame
+	body    []byte
+	holders int
+}
+
+// size is the heap that the frame takes, with the allocator's rounding.
+func (k *kept) size() int64 { return int64(cap(k.body)) + int64(unsafe.Sizeof(*k)) }
+
+type entry struct {
+	kept  *kept
+	tally *tally
+}
+
+// entrySize allows for a ring that has just doubled.
+const entrySize = 2 * int64(unsafe.Sizeof(entry{}))
+
+// loss counts the messages that a client has yet to be told it missed.
+type loss struct{ overflow, upstream uint64 }
+
+// tally is one channel's share of the queue.
+type tally struct {
+	loss
+	number   uint32 // 0 once the channel has been freed; its entries are then void
+	queued   int    // entries that are not void
+	messages int    // those of them that are not notices
+	ticks    int    // those of them that are state
+	void     int    // entries of state that an overflow has made useless; they come first
+}
+
+func (c *Client) tally(number uint32) *tally {
+	t := c.tallies[number]
+	if t == nil {
+		t = &tally{number: number}
+		setIn(&c.tallies, number, t)
+	}
+	return t
+}
+
+func (t *tally) count(kind frameKind, change int) {
+	t.queued += change
+	if kind != frameLost {
+		t.messages += change
+	}
+	if kind == frameState {
+		t.ticks += change
+	}
+}
+
+func (c *Client) enqueue(r reference, f *frame) {
+	e := c.engine
+	k := e.turn.kept[r.frame]
+	if k == nil {
+		k = &kept{frame: *f, body: slices.Clone(e.turn.arena[f.start:f.end])}
+		setIn(&e.turn.kept, r.frame, k)
+	}
+	if k.holders++; k.holders == 1 {
+		e.queued += k.size()
+	}
+	e.queued += entrySize
+	c.queuedBytes += k.size() + entrySize
+	t := c.tally(r.channel)
+	t.count(f.kind, +1)
+	c.count(f)
+	c.queue.push(entry{k, t})
+	// A message larger than the limit still passes on its own.
+	for c.queuedBytes > e.config.QueuedPerClient && c.queue.len() > 1 {
+		c.dropOldest()
+	}
+}
+
+// dequeue takes the oldest entry, and reports whether it still stands for anything.
+func (c *Client) dequeue() (_ entry, valid bool) {
+	e, oldest := c.engine, c.queue.pop()
+	k, t := oldest.kept, oldest.tally
+	if k.holders--; k.holders == 0 {
+		e.queued -= k.size()
+	}
+	e.queued -= entrySize
+	c.queuedBytes -= k.size() + entrySize
+	if t.void > 0 && k.kind == frameState {
+		t.void--
+		c.forgetIfIdle(t)
+		return oldest, false
+	}
+	t.count(k.kind, -1)
+	return oldest, t.number != 0
+}
+
+func (c *Client) dropOldest() {
+	oldest, valid := c.dequeue()
+	if !valid {
+		return
+	}
+	t := oldest.tally
+	w, topic := c.watcher(t.number)
+	switch oldest.kept.kind {
+	case frameLost:
+		t.upstream += oldest.kept.number
+	case frameState:
+		// The later ticks apply to the one dropped. The newest stays pending, to go as an image.
+		t.overflow += uint64(t.ticks)
+		t.void += t.ticks
+		t.count(frameState, -t.ticks)
+		w.flags |= dirty | needsImage | overflowed
+	default:
+		t.overflow++
+	}
+	// Otherwise the notice goes with the channel's next entry, so that notices cannot crowd out events.
+	if t.queued == 0 || w.flags&dirty != 0 {
+		c.list(w)
+		c.reviewIfVacant(w, topic)
+	}
+}
+
+// boundQueues keeps all queues together within their limit, at the cost of the longest.
+func (e *Engine) boundQueues() {
+	for ceiling := e.config.QueuedPerClient; e.queued > e.config.QueuedTotal; ceiling = ceiling * 3 / 4 {
+		for c := range e.allClients {
+			for c.queuedBytes > ceiling {
+				c.dropOldest()
+			}
+		}
+	}
+}
+
+func (w *writer) writeQueued() bool {
+	if w.queue.len() == 0 {
+		return false
+	}
+	if number := w.queue.front().tally.number; number != 0 && w.snapshotting(w.channels[number].subscription) {
+		return false
+	}
+	if oldest, valid := w.dequeue(); valid {
+		number := oldest.tally.number
+		w.writeTally(oldest.tally)
+		w.deliver(number, &oldest.kept.frame, oldest.kept.body)
+		if oldest.tally.queued == 0 {
+			w.reviewIfVacant(w.watcher(number))
+		}
+	}
+	return true
+}
+
+func (w *writer) writeLosses(number uint32) {
+	if t := w.tallies[number]; t != nil {
+		w.writeTally(t)
+	}
+}
+
+func (w *writer) writeTally(t *tally) {
+	if t.loss != (loss{}) {
+		for count, cause := range w.report(&t.loss) {
+			w.engine.body = w.format.AppendLost(w.engine.body[:0], count, cause)
+			w.send(t.number, w.engine.body)
+		}
+	}
+	w.forgetIfIdle(t)
+}
+
+// report enters a loss in the account, clears it, and yields the notices to write.
+func (c *Client) report(l *loss) iter.Seq2[uint64, message.Cause] {
+	lost := *l
+	*l = loss{}
+	c.account.settle(&c.account.Lost, lost.overflow)
+	c.account.LostUpstream += lost.upstream
+	return func(yield func(uint64, message.Cause) bool) {
+		if lost.overflow > 0 && !yield(lost.overflow, message.Overflow) {
+			return
+		}
+		if lost.upstream > 0 {
+			yield(lost.upstream, message.BusLoss)
+		}
+	}
+}
+
+func (c *Client) forgetIfIdle(t *tally) {
+	if t.number != 0 && *t == (tally{number: t.number}) {
+		deleteFrom(&c.tallies, t.number)
+	}
+}
+
+// reportWithoutChannel moves a channel's loss to its subscription.
+func (c *Client) reportWithoutChannel(t *tally) {
+	if t.loss != (loss{}) {
+		id := c.channels[t.number].subscription
+		sum := c.losses[id]
+		setIn(&c.losses, id, loss{sum.overflow + t.overflow, sum.upstream + t.upstream})
+		t.loss = loss{}
+		c.schedule()
+	}
+}
+
+func (c *Client) closeTally(number uint32) {
+	if t := c.tallies[number]; t != nil {
+		c.account.settle(&c.account.Withheld, uint64(t.messages)+t.overflow)
+		t.number = 0
+		deleteFrom(&c.tallies, number)
+	}
+}
