@@ -1,0 +1,152 @@
+//go:build linux
+
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+)
+
+// target is one goal for speed, and the results that decide it.
+type target struct {
+	load, goal string
+	ours       []string // loads on Spillway
+	peers      []string // entrants on the first of those loads
+	judge      func(ours, peers []*result) (measured string, met bool)
+}
+
+var (
+	bothPeers    = []string{nats, redis}
+	onlyNATS     = []string{nats}
+	batchedRedis = []string{entrant{System: redis, Transactions: true}.String()}
+	busNATS      = []string{nats, entrant{System: nats, Unpinned: true}.String()}
+)
+
+var targets = []target{
+	{"desk", "10x the better peer's deliveries/s", []string{"desk"}, bothPeers, withBounds(fasterBy(10))},
+	{"desk", "the same, with Redis fed 1,024 messages to a transaction", []string{"desk"}, batchedRedis, withBounds(fasterBy(10))},
+	{"broadcast", "2.5x the better peer's deliveries/s", []string{"broadcast"}, bothPeers, withBounds(fasterBy(2.5))},
+	{"busy", "p99 at most 1/5 of NATS's", []string{"busy"}, onlyNATS, soonerBy(5, p99)},
+	{"quiet", "p50 no higher than NATS's", []string{"quiet"}, onlyNATS, soonerBy(1, p50)},
+	{"floor", "held, p99 under 0.5 s", []string{"floor"}, nil, holdsFloor},
+	{"floor", "at most 1/5 of NATS's memory", []string{"floor"}, onlyNATS, smallerBy(5, memory, showMemory)},
+	{"stalled", "healthy clients' p99 within 1.5x or 1 ms of the run without", []string{"stalled", "unstalled"}, nil, undisturbed},
+	{"stalled", "at most 32 MiB more", []string{"stalled", "unstalled"}, nil, staysSmall},
+	{"stalled", "still at most 32 MiB more after ten times as long", []string{"stalled-long", "unstalled"}, nil, staysSmall},
+	{"slow reader", "prices under 0.3 s old", []string{"slow"}, nil, staysFresh},
+	{"slow reader, fast before", "prices under 0.3 s old", []string{"slowing"}, nil, staysFresh},
+	{"bytes", "at most 1/3 of JSON through NATS", []string{"bytes"}, onlyNATS, smallerBy(3, socketBytes, showBytes)},
+	{"bus", "2.5x NATS's messages/s", []string{"bus"}, busNATS, fasterBy(2.5)},
+	{"bus", "median round trip at most 1/3 of NATS's", []string{"bus-round-trip"}, busNATS, soonerBy(3, p50)},
+}
+
+func printTargets(w io.Writer, all results) {
+	var rows [][]string
+	for _, t := range targets {
+		measured, verdict := t.decide(all)
+		rows = append(rows, []string{t.load, t.goal, measured, verdict})
+	}
+	fmt.Fprint(w, "\n### Targets\n\n")
+	printTable(w, []string{"Load", "Target", "Measured", "Result"}, rows)
+}
+
+func (t *target) decide(all results) (measured, verdict string) {
+	var ours, peers []*result
+	for _, name := range t.ours {
+		r := all[resultKey{name, spillway}]
+		if r == nil {
+			return "", "not run"
+		}
+		if r.Failure != "" {
+			return name + " failed", "missed"
+		}
+		ours = append(ours, r)
+	}
+	for _, name := range t.peers {
+		r := all[resultKey{t.ours[0], name}]
+		if r == nil || r.Failure != "" {
+			return "no figure for " + name, "not run"
+		}
+		peers = append(peers, r)
+	}
+	measured, met := t.judge(ours, peers)
+	if !met {
+		return measured, "missed"
+	}
+	return measured, "met"
+}
+
+type judge = func(ours, peers []*result) (measured string, met bool)
+
+func p50(r *result) float64         { return float64(r.P50) }
+func p99(r *result) float64         { return float64(r.P99) }
+func memory(r *result) float64      { return float64(r.Memory) }
+func socketBytes(r *result) float64 { return float64(r.Bytes) }
+
+func showBytes(bytes float64) string { return showScaled(bytes, " B", " kB", " MB") }
+
+func fastest(peers []*result) *result {
+	return slices.MaxFunc(peers, func(a, b *result) int { return cmp.Compare(a.Rate, b.Rate) })
+}
+
+func fasterBy(factor float64) judge {
+	return func(ours, peers []*result) (string, bool) {
+		our, their := ours[0].Rate, fastest(peers).Rate
+		return fmt.Sprintf("%.2fx (%s against %s)", our/their, showRate(our), showRate(their)), our >= factor*their
+	}
+}
+
+// withBounds adds which side of a ratio of rates the generator may have held back.
+func withBounds(inner judge) judge {
+	return func(ours, peers []*result) (string, bool) {
+		measured, met := inner(ours, peers)
+		if ours[0].lowerBound() {
+			measured += "; Spillway's is a lower bound"
+		}
+		if fastest(peers).lowerBound() {
+			measured += "; the peer's is a lower bound"
+		}
+		return measured, met
+	}
+}
+
+func smallerBy(factor float64, figure func(*result) float64, show func(float64) string) judge {
+	return func(ours, peers []*result) (string, bool) {
+		our, their := figure(ours[0]), figure(peers[0])
+		for _, peer := range peers {
+			their = min(their, figure(peer))
+		}
+		return fmt.Sprintf("%.3fx (%s against %s)", our/their, show(our), show(their)), our*factor <= their && !ours[0].Behind
+	}
+}
+
+func soonerBy(factor float64, percentile func(*result) float64) judge {
+	return smallerBy(factor, percentile, func(nanos float64) string { return showTime(time.Duration(nanos)) })
+}
+
+func holdsFloor(ours, _ []*result) (string, bool) {
+	if ours[0].Behind {
+		return "falls behind, p99 " + showTime(ours[0].P99), false
+	}
+	return "held, p99 " + showTime(ours[0].P99), ours[0].P99 < 500*time.Millisecond
+}
+
+// A server that cuts its stalled clients off meets neither of their targets.
+
+func undisturbed(ours, _ []*result) (string, bool) {
+	with, without := ours[0].P99, ours[1].P99
+	measured := fmt.Sprintf("%.2fx (%s against %s)", float64(with)/float64(without), showTime(with), showTime(without))
+	return measured, with <= max(without*3/2, without+time.Millisecond) && ours[0].Disconnected == 0
+}
+
+func staysSmall(ours, _ []*result) (string, bool) {
+	extra := extraMemory(ours[0], ours[1])
+	return showMemory(extra) + " more", extra <= 32*mebibyte && ours[0].Disconnected == 0
+}
+
+func staysFresh(ours, _ []*result) (string, bool) {
+	return fmt.Sprintf("p99 %s, max %s", showTime(ours[0].P99), showTime(ours[0].Max)), ours[0].Max < 300*time.Millisecond
+}
