@@ -9,21 +9,22 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spillway/spillway/internal/bus/settings"
 	"github.com/spillway/spillway/message"
 )
 
 // The defaults of a [Config].
 const (
 	DefaultURL            = "udp://239.255.77.1:7701"
-	DefaultTTL            = 1           // no router forwards the packets
-	DefaultRate           = 100_000_000 // with repairs, about what a gigabit link carries
-	DefaultRepairRate     = 20_000_000
-	DefaultRefreshRate    = 20_000_000
-	DefaultWindow         = 64 << 20 // over half a second at the default rate
-	DefaultPacketSize     = 1400     // leaves room in a 1500-byte frame for a tunnel's headers
-	DefaultSilentAfter    = 3 * time.Second
-	DefaultRepairDeadline = 2 * time.Second
-	DefaultLinger         = 300 * time.Millisecond
+	DefaultTTL            = 1                       // no router forwards the packets
+	DefaultRate           = settings.Rate           // 100 MB/s
+	DefaultRepairRate     = settings.RepairRate     // 20 MB/s
+	DefaultRefreshRate    = settings.RefreshRate    // 20 MB/s
+	DefaultWindow         = settings.Window         // 64 MiB
+	DefaultPacketSize     = settings.PacketSize     // 1400 bytes
+	DefaultSilentAfter    = settings.SilentAfter    // 3 s
+	DefaultRepairDeadline = settings.RepairDeadline // 2 s
+	DefaultLinger         = settings.Linger         // 300 ms
 )
 
 const (
@@ -34,8 +35,6 @@ const (
 	maxMaxMessage = 64 << 20
 	// Three of an idle publisher's heartbeats: less would call it silent for one lost packet.
 	minSilentAfter = 300 * time.Millisecond
-	// A group's patterns travel in one packet, with room for its headers.
-	patternsOverhead = 64
 )
 
 // Config says where a bus is and how to use it. A zero field means its default, and the
@@ -47,11 +46,14 @@ type Config struct {
 
 	TTL  int // one more than the routers that a packet may cross
 	DSCP int // the class of service of every packet, from 0 to 63
+	// A publisher answers only receivers on the networks of its
+	// interface and on these, which a routed bus needs: "10.2.0.0/16".
+	Networks []string
 
 	Rate        int64 // bytes a second of live data from one publisher
 	RepairRate  int64 // bytes a second of repairs, on top of Rate
 	RefreshRate int64 // bytes a second of refreshes, on top of Rate
-	Window      int64 // bytes that a publisher keeps for repairs, in each group
+	Window      int64 // bytes that a publisher keeps for repairs in each group, and a receiver holds while it waits for them
 
 	PacketSize int // the largest UDP payload to send
 	MaxMessage int // the limit on a message and on a whole record, in binary form
@@ -115,7 +117,12 @@ func (c Config) Check() error {
 		}
 		used[address] = true
 		check(fmt.Sprintf("Groups[%d].URL", i), err)
-		check(fmt.Sprintf("Groups[%d].Topics", i), checkGroupTopics(group.Topics, max(c.PacketSize, minPacketSize)))
+		check(fmt.Sprintf("Groups[%d].Topics", i), checkPatterns(group.Topics))
+	}
+	for i, network := range c.Networks {
+		if prefix, err := netip.ParsePrefix(network); err != nil || !prefix.Addr().Is4() {
+			check(fmt.Sprintf("Networks[%d]", i), fmt.Errorf("%.80q is not an IPv4 network, such as 10.2.0.0/16", network))
+		}
 	}
 	check("TTL", between(c.TTL, 1, 255))
 	check("DSCP", between(c.DSCP, 0, 63))
@@ -141,13 +148,6 @@ func parseURL(url string) (netip.AddrPort, error) {
 		return netip.AddrPort{}, fmt.Errorf("%s is not an IPv4 multicast group (224.0.0.0 to 239.255.255.255)", address.Addr())
 	}
 	return address, nil
-}
-
-func checkGroupTopics(patterns []string, packetSize int) error {
-	if size := len(strings.Join(patterns, " ")); size > packetSize-patternsOverhead {
-		return fmt.Errorf("the patterns have %d bytes together; the limit is %d", size, packetSize-patternsOverhead)
-	}
-	return checkPatterns(patterns)
 }
 
 func checkPatterns(patterns []string) error {

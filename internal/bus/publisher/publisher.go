@@ -63,7 +63,7 @@ func New(s settings.Settings, out medium.Sender, random *rand.Rand, now time.Dur
 		topics: map[string]*topic{},
 	}
 	for index := range s.Groups {
-		p.groups = append(p.groups, &group{Session: sender.NewSession(mold.NewSession(random), index, &s, out, now)})
+		p.groups = append(p.groups, &group{Session: sender.NewSession(mold.NewSession(random), index, &s, out, &p.stats.Sent, now)})
 	}
 	return p
 }
@@ -127,6 +127,9 @@ func (p *Publisher) Flush(now time.Duration) {
 	}
 }
 
+// Batches returns the number of times that new blocks were sent, which tells a driver when it has spent time on that.
+func (p *Publisher) Batches() uint64 { return p.stats.Sent.Batches }
+
 // Tick sends all that has been written, and does a bounded part of the work that is due.
 func (p *Publisher) Tick(now time.Duration) {
 	if p.closing.phase < lingering {
@@ -171,9 +174,5 @@ func (p *Publisher) Stats() Stats {
 	s := p.stats
 	s.Repaired, s.RepairRequests, s.Gone, s.Askers = p.repairs.Sent, p.repairs.Requests, p.repairs.Gone, p.repairs.Askers()
 	s.Topics = len(p.topics)
-	for _, g := range p.groups {
-		s.Sent.Packets += g.Sent.Packets
-		s.Sent.Bytes += g.Sent.Bytes
-	}
 	return s
 }

@@ -154,9 +154,11 @@ func (r *Repairs) serve(a *asker, now time.Duration) {
 		r.repair(a, p, c.bytes(p), now)
 	}
 	if len(r.toOne) > 0 {
+		r.Sent.Batches++
 		r.out.SendTo(a.address, r.toOne)
 	}
 	if len(r.toAll) > 0 {
+		r.Sent.Batches++
 		r.out.SendAll(s.group, r.toAll)
 	}
 }

@@ -28,11 +28,11 @@ const (
 
 // Session is the stream of one publisher on one group.
 type Session struct {
-	ID   mold.Session
-	Sent Traffic // first transmissions
+	ID mold.Session
 
 	group      int
 	out        medium.Sender
+	sent       *Traffic
 	packetSize int
 	pad        bool
 
@@ -49,13 +49,13 @@ type Session struct {
 	scratch []byte
 }
 
-// Traffic counts packets and their bytes.
-type Traffic struct{ Packets, Bytes uint64 }
+// Traffic counts what has been sent.
+type Traffic struct{ Batches, Packets, Bytes uint64 }
 
-// NewSession starts a stream, whose first heartbeat is due at once.
-func NewSession(id mold.Session, group int, s *settings.Settings, out medium.Sender, now time.Duration) *Session {
+// NewSession starts a stream, whose first heartbeat is due at once. It adds its first transmissions to sent.
+func NewSession(id mold.Session, group int, s *settings.Settings, out medium.Sender, sent *Traffic, now time.Duration) *Session {
 	session := &Session{
-		ID: id, group: group, out: out, packetSize: s.PacketSize, pad: s.Pad,
+		ID: id, group: group, out: out, sent: sent, packetSize: s.PacketSize, pad: s.Pad,
 		window: window{chunkSize: medium.BatchSize(s.PacketSize) * s.PacketSize, limit: s.Window, oldest: mold.First},
 		chunk:  &chunk{}, next: mold.First, lastData: -pace.Never,
 	}
@@ -154,10 +154,11 @@ func (s *Session) send(now time.Duration) {
 		p := &s.chunk.packets[at]
 		p.sent = now
 		s.batch = append(s.batch, s.chunk.bytes(p))
-		s.Sent.Packets++
-		s.Sent.Bytes += uint64(p.size)
+		s.sent.Packets++
+		s.sent.Bytes += uint64(p.size)
 	}
 	s.out.SendAll(s.group, s.batch)
+	s.sent.Batches++
 	s.unsent, s.lastData = 0, now
 	s.heartbeat.Start(now+firstHeartbeat, 2*firstHeartbeat)
 }

@@ -1,0 +1,114 @@
+package bus
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/spillway/spillway/internal/bus/block"
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/cache"
+	"github.com/spillway/spillway/internal/trie"
+	"github.com/spillway/spillway/message"
+)
+
+// A Subscription is a handler's place on the bus.
+type Subscription struct {
+	feed      *Feed
+	closed    atomic.Bool
+	malformed atomic.Uint64 // messages; the feed counts packets
+}
+
+// Subscribe hands h the current images of the topics that match the patterns, one end of snapshot,
+// and then every message and notice. The end of snapshot comes after about a third of a second, which
+// it takes to hear of every publisher; whatever else is published meanwhile is handed over after it.
+//
+// The handler runs on the goroutine that reads the network. Nothing is merged for one that
+// is slow: once it is further behind than the publishers' windows reach, it gets a gap notice.
+func Subscribe(c Config, patterns []string, h message.Handler) (*Subscription, error) {
+	feed, err := newFeed(c, patterns)
+	if err != nil {
+		return nil, err
+	}
+	s := &Subscription{feed: feed}
+	feed.run(patterns, newSubscriber(s, patterns, h))
+	return s, nil
+}
+
+// Close leaves the bus. It may be called from the handler, and so does not wait for a
+// call of the handler that is under way; [Subscription.Done] does. No further call is made.
+func (s *Subscription) Close() error {
+	s.closed.Store(true)
+	return s.feed.stop()
+}
+
+// Done is closed once the handler has returned for the last time.
+func (s *Subscription) Done() <-chan struct{} { return s.feed.done }
+
+// Stats returns the counts so far.
+func (s *Subscription) Stats() FeedStats {
+	stats := s.feed.Stats()
+	stats.Malformed += s.malformed.Load()
+	return stats
+}
+
+// subscriber is the part of a subscription that belongs to the reading
+// goroutine. It is the sink of the feed and the listener of the cache.
+type subscriber struct {
+	*Subscription
+	patterns  block.Patterns
+	index     trie.Trie[bool]
+	cache     *cache.Cache
+	presenter cache.Presenter
+	snapshot  snapshot
+	deliver   message.Handler
+	now       time.Time // of the last cache tick, which is as exact as the cache needs
+}
+
+func newSubscriber(subscription *Subscription, patterns []string, h message.Handler) *subscriber {
+	s := &subscriber{Subscription: subscription, patterns: append(block.Patterns{}, patterns...), now: time.Now()}
+	for _, pattern := range patterns {
+		s.index.Put(pattern, true)
+	}
+	s.cache = cache.New(cache.Config{MaxRecord: s.feed.settings.MaxMessage, Wanted: s.wanted}, s)
+	s.snapshot = snapshot{handler: h, closed: &s.closed, shown: map[string]bool{}, room: int(s.feed.settings.Window)}
+	s.deliver = s.snapshot.deliver
+	return s
+}
+
+func (s *subscriber) wanted(topic string) (wanted bool) {
+	s.index.Matching(topic, func(bool) { wanted = true })
+	return wanted
+}
+
+func (s *subscriber) Receive(in input.Input) {
+	if err := s.cache.Apply(in, s.now); err != nil {
+		s.malformed.Store(s.cache.Stats().Malformed)
+		s.feed.report(err)
+	}
+}
+
+func (s *subscriber) Flush() {
+	if time.Since(s.now) >= time.Second {
+		if s.now = time.Now(); s.cache.Tick(s.now) {
+			s.feed.Refresh()
+		}
+	}
+}
+
+func (s *subscriber) Added(*cache.Topic) {}
+
+func (s *subscriber) Vacated(*cache.Topic) {}
+
+func (s *subscriber) Changed(change *cache.Change) { s.presenter.Present(change, s.deliver) }
+
+func (s *subscriber) Lost(topic *cache.Topic, count uint64) {
+	s.deliver(&message.Delivery{Message: message.Message{Topic: topic.Name}, Notice: message.NoticeGap, Cause: message.BusLoss, Lost: count})
+}
+
+func (s *subscriber) Gap(patterns []string, cause message.Cause) {
+	if s.patterns.Overlap(patterns) {
+		s.deliver(&message.Delivery{Notice: message.NoticeGap, Cause: cause})
+	}
+}
+
+func (s *subscriber) Synced() { s.snapshot.end(!s.cache.Complete()) }
