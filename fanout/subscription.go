@@ -13,11 +13,19 @@ import (
 // MaxInterval is the longest interval that a subscription may ask for.
 const MaxInterval = time.Hour
 
-// What the error of a subscription may hold.
-var (
-	ErrLimit = errors.New("over the limit")
-	ErrOrder = errors.New("subscription numbers must rise")
-)
+// ErrOrder is in the error of a subscription whose id has been passed.
+var ErrOrder = errors.New("subscription numbers must rise")
+
+// LimitError is the error of a subscription that would pass a limit.
+type LimitError struct {
+	Setting string // its name in the configuration
+	Limit   int
+	Unit    string
+}
+
+func (e *LimitError) Error() string {
+	return fmt.Sprintf("over the limit of %d %s (limits.%s)", e.Limit, e.Unit, e.Setting)
+}
 
 // Request is what a subscription asks for. A topic that matches several of its patterns comes once.
 type Request struct {
@@ -69,7 +77,7 @@ func (c *Client) Subscribe(id uint32, request Request) (work int, err error) {
 		return 0, err
 	}
 	if c.patterns+len(request.Patterns) > e.config.Subscriptions {
-		return 0, fmt.Errorf("%w of %d subscriptions per client", ErrLimit, e.config.Subscriptions)
+		return 0, &LimitError{"subscriptions", e.config.Subscriptions, "subscriptions per client"}
 	}
 	p := c.register(id, request)
 	e.stamp++
@@ -86,7 +94,7 @@ func (c *Client) Subscribe(id uint32, request Request) (work int, err error) {
 			t := e.cache.Pin(name)
 			// As many names again as the cache may hold can be waited for.
 			if t.Vacant() && e.cache.Names() > 2*e.config.Cache.Topics {
-				err = fmt.Errorf("%w of %d topics cached or awaited", ErrLimit, 2*e.config.Cache.Topics)
+				err = &LimitError{"cached_topics", 2 * e.config.Cache.Topics, "topics cached or awaited"}
 			}
 			add(t, p.flags|exact)
 			e.cache.Unpin(t)
@@ -135,7 +143,7 @@ func (c *Client) register(id uint32, request Request) plan {
 
 func (c *Client) roomForChannel() error {
 	if limit := c.engine.config.TopicsPerClient; c.inUse >= limit {
-		return fmt.Errorf("%w of %d topics per client", ErrLimit, limit)
+		return &LimitError{"topics_per_client", limit, "topics per client"}
 	}
 	return nil
 }

@@ -51,14 +51,13 @@ func (s *Session) process(data []byte, now time.Time) {
 	}
 	used, err := s.readFrames(data, now)
 	rest := data[used:]
-	var reason *stream.Reason
-	switch {
-	case errors.As(err, &reason):
-		s.Refuse(reason.Code, reason.Text, now)
+	switch refusal, refused := errors.AsType[*Refusal](err); {
+	case refused:
+		s.Refuse(refusal, now)
 	case err != nil:
-		s.Refuse(stream.CodeMalformed, fmt.Sprintf("malformed frame at byte %d of the stream: %v", s.offset, err), now)
+		s.Refuse(Refusef("malformed", stream.CodeMalformed, "malformed frame at byte %d of the stream: %v", s.offset, err), now)
 	case len(rest) > maxWaiting:
-		s.Refuse(stream.CodeBusy, fmt.Sprintf("more than the limit of %d bytes of requests are waiting", maxWaiting), now)
+		s.Refuse(Refusef("waiting_requests", stream.CodeBusy, "more than the limit of %d bytes of requests are waiting", maxWaiting), now)
 	case copied && len(rest) > 0:
 		s.waiting = rest
 	default:
@@ -81,7 +80,7 @@ func (s *Session) readFrames(data []byte, now time.Time) (used int, err error) {
 			return used, err
 		}
 		if !s.requests.AllowN(now, 1) {
-			return used, &stream.Reason{Code: stream.CodeBusy, Text: fmt.Sprintf("over the request rate limit of %d a second", s.requests.Burst())}
+			return used, Refusef("request_rate", stream.CodeBusy, "over the request rate limit of %d a second", s.requests.Burst())
 		}
 		if err := s.handle(&frame, now); err != nil {
 			return used, err
@@ -136,7 +135,7 @@ func (s *Session) hello(frame *stream.Frame, now time.Time) error {
 		return fmt.Errorf("hello: %w", err)
 	}
 	if hello.Version < stream.Version {
-		return &stream.Reason{Code: stream.CodeVersion, Text: fmt.Sprintf("the client speaks version %d, and this server only %d", hello.Version, stream.Version)}
+		return Refusef("version", stream.CodeVersion, "the client speaks version %d, and this server only %d", hello.Version, stream.Version)
 	}
 	s.Name, s.limit, s.lastRead = hello.Name, hello.Credit, now
 	s.client = s.engine.Attach((*output)(s), stream.Format{})

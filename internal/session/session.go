@@ -31,6 +31,8 @@ type Transport interface {
 	// CloseWrite ends the output once all of it has been sent.
 	CloseWrite()
 	Close()
+	// Remote returns the peer's address.
+	Remote() string
 }
 
 // Config is shared by the sessions of one engine.
@@ -41,7 +43,18 @@ type Config struct {
 	RequestRate int           // frames a second from one client
 	MaxFrame    int           // that the engine can write
 	// Refused is told of each connection or subscription that is ended against the client's will.
-	Refused func(s *Session, reason stream.Reason)
+	Refused func(s *Session, why *Refusal)
+}
+
+// Refusal is why a connection or a subscription is ended against the client's will.
+type Refusal struct {
+	stream.Reason
+	Label string // for counting: the name of a limit, or of a kind of fault
+}
+
+// Refusef makes a refusal with a formatted text.
+func Refusef(label string, code stream.Code, format string, args ...any) *Refusal {
+	return &Refusal{stream.Reason{Code: code, Text: fmt.Sprintf(format, args...)}, label}
 }
 
 // Session is one connection. One goroutine owns it, and calls it only between the engine's turns.
@@ -82,12 +95,12 @@ func (s *Session) Tick(now time.Time) {
 		}
 	case s.client == nil:
 		if now.Sub(s.lastRead) >= s.config.Handshake {
-			s.Refuse(stream.CodeSilent, fmt.Sprintf("no hello within the handshake limit of %v", s.config.Handshake), now)
+			s.Refuse(Refusef("handshake", stream.CodeSilent, "no hello within the handshake limit of %v", s.config.Handshake), now)
 		}
 	case now.Sub(s.lastRead) >= s.config.Silence:
-		s.Refuse(stream.CodeSilent, fmt.Sprintf("nothing heard for the silence limit of %v", s.config.Silence), now)
+		s.Refuse(Refusef("client_silence", stream.CodeSilent, "nothing heard for the silence limit of %v", s.config.Silence), now)
 	case s.unsentControl > maxUnsentControl:
-		s.Refuse(stream.CodeBusy, fmt.Sprintf("more than %d bytes of answers are unread", maxUnsentControl), now)
+		s.Refuse(Refusef("unread_answers", stream.CodeBusy, "more than the limit of %d bytes of answers are unread", maxUnsentControl), now)
 	default:
 		if now.Sub(s.lastWrite) >= s.config.Heartbeat && !s.transport.Blocked() {
 			s.control(stream.AppendNumber(nil, stream.TypePing, 0))
@@ -114,18 +127,25 @@ func (s *Session) Closed() {
 	s.client, s.inbound = nil, inbound{}
 }
 
-// Drain says goodbye if the client has been given all that it is owed.
-func (s *Session) Drain(now time.Time) {
-	if s.closeAt.IsZero() && (s.client == nil || s.client.Account().Pending == 0 && !s.transport.Blocked()) {
+// Remote returns the client's address.
+func (s *Session) Remote() string { return s.transport.Remote() }
+
+// Settled reports whether the client has been given all that it is owed.
+func (s *Session) Settled() bool {
+	return s.client == nil || s.client.Account().Pending == 0 && !s.transport.Blocked()
+}
+
+// Dismiss says that the server is stopping, unless there has been a goodbye already.
+func (s *Session) Dismiss(now time.Time) {
+	if s.closeAt.IsZero() {
 		s.goodbye(stream.Reason{Code: stream.CodeShutdown, Text: "the server is stopping"}, now)
 	}
 }
 
 // Refuse ends the connection, and tells the client why.
-func (s *Session) Refuse(code stream.Code, text string, now time.Time) {
-	reason := stream.Reason{Code: code, Text: text}
-	s.config.Refused(s, reason)
-	s.goodbye(reason, now)
+func (s *Session) Refuse(why *Refusal, now time.Time) {
+	s.config.Refused(s, why)
+	s.goodbye(why.Reason, now)
 }
 
 func (s *Session) goodbye(reason stream.Reason, now time.Time) {
@@ -160,11 +180,11 @@ func (o *output) Write(frames []byte) {
 }
 
 func (o *output) Ended(subscription uint32, why error) {
-	reason := stream.Reason{Code: stream.CodeInvalid, Text: why.Error()}
-	if errors.Is(why, fanout.ErrLimit) {
-		reason.Code = stream.CodeLimit
+	refusal := Refusef("invalid", stream.CodeInvalid, "%v", why)
+	if limit, ok := errors.AsType[*fanout.LimitError](why); ok {
+		refusal.Label, refusal.Code = limit.Setting, stream.CodeLimit
 	}
 	s := (*Session)(o)
-	s.config.Refused(s, reason)
-	s.control(stream.AppendEnded(nil, subscription, reason))
+	s.config.Refused(s, refusal)
+	s.control(stream.AppendEnded(nil, subscription, refusal.Reason))
 }

@@ -1,0 +1,53 @@
+//go:build unix
+
+package server
+
+import (
+	"log/slog"
+	"sync"
+
+	"golang.org/x/time/rate"
+
+	"github.com/spillway/spillway/internal/session"
+)
+
+// Traffic can cause ten lines of one kind at once, and one a second after that.
+const (
+	logBurst = 10
+	logRate  = 1
+)
+
+// noisyLog is for the lines that traffic can cause.
+type noisyLog struct {
+	log   *slog.Logger
+	mutex sync.Mutex
+	kinds map[string]*logKind
+}
+
+type logKind struct {
+	limiter *rate.Limiter
+	skipped int
+}
+
+func (l *noisyLog) warn(text string, attributes ...any) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	kind := l.kinds[text]
+	if kind == nil {
+		kind = &logKind{limiter: rate.NewLimiter(logRate, logBurst)}
+		l.kinds[text] = kind
+	}
+	if !kind.limiter.Allow() {
+		kind.skipped++
+		return
+	}
+	if kind.skipped > 0 {
+		attributes, kind.skipped = append(attributes, "lines_skipped", kind.skipped), 0
+	}
+	l.log.Warn(text, attributes...)
+}
+
+func (s *Server) refused(client *session.Session, why *session.Refusal) {
+	s.refusals.WithLabelValues(why.Label).Inc()
+	s.noisy.warn("refused: "+why.Label, "client", client.Remote(), "name", client.Name, "why", why.Text)
+}

@@ -1,0 +1,69 @@
+//go:build unix
+
+package server
+
+import (
+	"cmp"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spillway/spillway/config"
+	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/cache"
+	"github.com/spillway/spillway/internal/session"
+	"github.com/spillway/spillway/internal/stream"
+	"github.com/spillway/spillway/message"
+)
+
+// Reload applies new limits. If any other setting differs it changes nothing, and the error names it.
+func (s *Server) Reload(settings *config.Fanout) error {
+	fixed := *s.settings.Load()
+	fixed.Limits = settings.Limits
+	if keys := differences("", reflect.ValueOf(fixed), reflect.ValueOf(*settings)); keys != nil {
+		return fmt.Errorf("only a restart can change %s", strings.Join(keys, ", "))
+	}
+	s.settings.Store(settings)
+	_, err := askShards(s, func(shard *shard) struct{} {
+		shard.configure(settings)
+		return struct{}{}
+	})
+	return err
+}
+
+// differences returns the keys in which two tables differ.
+func differences(prefix string, a, b reflect.Value) (keys []string) {
+	for field, value := range a.Fields() {
+		key, other := prefix+field.Tag.Get("toml"), b.FieldByIndex(field.Index)
+		if value.Kind() == reflect.Struct {
+			keys = append(keys, differences(key+".", value, other)...)
+		} else if !reflect.DeepEqual(value.Interface(), other.Interface()) {
+			keys = append(keys, key)
+		}
+	}
+	return keys
+}
+
+func (s *shard) configure(settings *config.Fanout) {
+	limits, maxMessage := settings.Limits, cmp.Or(int(settings.Bus.MaxMessage), message.DefaultMaxSize)
+	share := func(total config.Size) int64 { return max(int64(total)/int64(s.shares), 1) }
+	s.engine.Configure(fanout.Config{
+		Cache: cache.Config{
+			Topics: limits.CachedTopics, Bytes: share(limits.CachedBytes), MaxRecord: maxMessage,
+			StaleRetention: time.Duration(settings.Server.StaleRetention),
+			Wanted: func(topic string) bool {
+				return slices.ContainsFunc(settings.Server.Topics, func(pattern string) bool { return message.Match(pattern, topic) })
+			},
+		},
+		Subscriptions: limits.Subscriptions, TopicsPerClient: min(limits.TopicsPerClient, stream.MaxChannel),
+		QueuedPerClient: int64(limits.QueuedPerClient), QueuedTotal: share(limits.QueuedTotal),
+	})
+	s.sessions = session.Config{
+		Heartbeat: time.Duration(settings.Server.Heartbeat), Handshake: time.Duration(limits.Handshake), Silence: time.Duration(limits.ClientSilence),
+		RequestRate: limits.RequestRate, Refused: s.server.refused,
+		// Slot numbers lengthen a record of tiny fields, and an update may also remove as many as it sets.
+		MaxFrame: 4*maxMessage + 64<<10,
+	}
+}
