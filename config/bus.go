@@ -17,6 +17,7 @@ type Bus struct {
 	Groups         []Group  `toml:"group"`
 	TTL            int      `toml:"ttl" zero:"refuse"`
 	DSCP           int      `toml:"dscp"`
+	Networks       []string `toml:"networks"`
 	Rate           Size     `toml:"rate" zero:"refuse"`
 	RepairRate     Size     `toml:"repair_rate" zero:"refuse"`
 	RefreshRate    Size     `toml:"refresh_rate" zero:"refuse"`
@@ -38,7 +39,7 @@ type Group struct {
 // Config returns the settings as package bus takes them.
 func (b Bus) Config() bus.Config {
 	c := bus.Config{
-		URL: b.URL, Interface: b.Interface, TTL: b.TTL, DSCP: b.DSCP,
+		URL: b.URL, Interface: b.Interface, TTL: b.TTL, DSCP: b.DSCP, Networks: b.Networks,
 		Rate: int64(b.Rate), RepairRate: int64(b.RepairRate), RefreshRate: int64(b.RefreshRate),
 		Window: int64(b.Window), PacketSize: int(b.PacketSize), MaxMessage: int(b.MaxMessage),
 		SilentAfter: time.Duration(b.SilentAfter), RepairDeadline: time.Duration(b.RepairDeadline),

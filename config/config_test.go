@@ -21,6 +21,7 @@ url = "udp://239.1.1.1:9000"
 interface = "eth1"
 ttl = 4
 dscp = 46
+networks = ["10.2.0.0/16"]
 rate = "50 MB"
 repair_rate = "1.5MB"
 refresh_rate = 2_000_000
@@ -82,7 +83,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 	c, err := LoadFanout(write(t, everyKey))
 	require.NoError(t, err)
 	assert.Equal(t, bus.Config{
-		URL: "udp://239.1.1.1:9000", Interface: "eth1", TTL: 4, DSCP: 46,
+		URL: "udp://239.1.1.1:9000", Interface: "eth1", TTL: 4, DSCP: 46, Networks: []string{"10.2.0.0/16"},
 		Groups: []bus.Group{{URL: "udp://239.1.1.2:9000", Topics: []string{"md.a.>", "md.b.*"}}},
 		Rate:   50e6, RepairRate: 1.5e6, RefreshRate: 2e6, Window: 8 << 20, PacketSize: 8000, MaxMessage: 2 << 20,
 		SilentAfter: 1500 * time.Millisecond, RepairDeadline: 500 * time.Millisecond, Linger: time.Minute, NoOffload: true,
@@ -178,6 +179,7 @@ func TestSingleFaults(t *testing.T) {
 		`[[bus.group]]` + "\ntopics = ['a']":           "bus.group.url",
 		`listener = []`:                                "at least one",
 		`bus.ttl = 0`:                                  "must not be 0",
+		`bus.networks = ["10.2.0.0"]`:                  "bus.networks: \"10.2.0.0\" is not an IPv4 network",
 		`bus.interface = ""`:                           `must not be ""`,
 		`bus.no_offload = "yes"`:                       `must be true or false, not the string "yes"`,
 		`bus.url = "${SPILLWAY_UNSET}"`:                "variable SPILLWAY_UNSET is not set",

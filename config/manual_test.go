@@ -40,7 +40,7 @@ func TestManualHasEveryKeyAndItsDefault(t *testing.T) {
 		URL: bus.DefaultURL, Interface: "loopback", TTL: bus.DefaultTTL, Rate: bus.DefaultRate, RepairRate: bus.DefaultRepairRate,
 		RefreshRate: bus.DefaultRefreshRate, Window: bus.DefaultWindow, PacketSize: bus.DefaultPacketSize, MaxMessage: message.DefaultMaxSize,
 		SilentAfter: Duration(bus.DefaultSilentAfter), RepairDeadline: Duration(bus.DefaultRepairDeadline), Linger: Duration(bus.DefaultLinger),
-		Groups: []Group{{}},
+		Groups: []Group{{}}, Networks: []string{},
 	}
 	documented := documentedDefaults(manual(t))
 	var walk func(path string, value reflect.Value)
@@ -66,7 +66,7 @@ func spell(value any) string {
 	case Size:
 		return fmt.Sprint(int64(value))
 	case []string:
-		if len(value) > 0 {
+		if value != nil {
 			return fmt.Sprintf("%q", value)
 		}
 		return "required"
