@@ -1,0 +1,61 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+
+	"github.com/spillway/spillway/internal/demo"
+)
+
+func demoCommand() *cobra.Command {
+	var options demo.Options
+	var file string
+	command := &cobra.Command{
+		Use:   "demo",
+		Short: "Watch a fast and a slow reader share one market",
+		Long: `Run a made-up market over the real bus and a real fan-out server, and watch two
+clients: one keeps up, and one can handle only a tenth of the feed.
+
+All of it runs in this process, on loopback and on free ports, so nothing reaches
+the default bus or a running server. It ends with a summary: on Ctrl-C, after
+--duration, or at the end of the tape.`,
+		Example: `  spillway demo
+  spillway demo --duration 10s
+  spillway demo --file tape.jsonl --speed 20`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if err := cmp.Or(checkRate("speed", options.Speed), checkDemo(options)); err != nil {
+				return err
+			}
+			if command.Flags().Changed("file") {
+				name, input, err := openInput(command, file)
+				if err != nil {
+					return failure(err)
+				}
+				defer input.Close()
+				options.Tape, options.TapeName = input, name
+			}
+			options.Logger = logger(command, slog.LevelError)
+			return failure(demo.Run(command.Context(), command.OutOrStdout(), options))
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&file, "file", "", "play this `FILE` of JSON lines in place of the made-up market")
+	flags.Float64Var(&options.Speed, "speed", 1, "run the market or the file at `X` times its own pace")
+	flags.DurationVar(&options.Duration, "duration", 0, "end after this `DURATION`, such as 10s")
+	return command
+}
+
+func checkDemo(o demo.Options) error {
+	switch {
+	case o.Speed == 0:
+		return errors.New("--speed must be more than 0")
+	case o.Duration < 0:
+		return errors.New("--duration must not be negative")
+	}
+	return nil
+}

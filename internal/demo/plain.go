@@ -1,0 +1,79 @@
+package demo
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/term"
+)
+
+// view shows frames. A failed write does not stop it; the summary's write reports that.
+type view interface {
+	show(frame)
+	close()
+}
+
+func newView(out io.Writer, title, url string) view {
+	attach := fmt.Sprintf("spillway sub --server %s --max-rate 1 '>'", url)
+	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
+		return openScreen(file, board{title: title, attach: attach})
+	}
+	fmt.Fprintf(out, "Spillway demo: %s, over the real bus and server, to a fast and a slow reader.\nJoin in: %s\n", title, attach)
+	return &plainView{out: out}
+}
+
+// plainView writes a line a second.
+type plainView struct {
+	out   io.Writer
+	shown time.Duration
+}
+
+func (v *plainView) show(f frame) {
+	if second := f.elapsed.Truncate(time.Second); second > v.shown {
+		v.shown = second
+		fmt.Fprintf(v.out, "%s  feed %s/s | fast: %s | slow: %s\n", clock(second), number(f.feedRate), describe(f.fast), describe(f.slow))
+	}
+}
+
+func (*plainView) close() {}
+
+func describe(g gauge) string {
+	return fmt.Sprintf("%s updates/s, %s merged, %s old, %s trades", number(g.updateRate), number(g.merged), age(g.meanAge), number(g.trades))
+}
+
+func summary(elapsed time.Duration, published counts, fast, slow tally) string {
+	var s strings.Builder
+	fmt.Fprintf(&s, "\nIn %.1f s the feed published %s updates and %s trades.\n\n", elapsed.Seconds(), number(published.updates), number(published.trades))
+	line := func(label string, figure func(tally) string) {
+		fmt.Fprintf(&s, "  %-18s %13s %13s\n", label, figure(fast), figure(slow))
+	}
+	fmt.Fprintf(&s, "  %-18s %13s %13s\n", "", "fast reader", "slow reader")
+	line("updates received", func(t tally) string { return number(t.updates) })
+	line("updates merged", func(t tally) string { return number(t.merged) })
+	line("trades received", func(t tally) string { return number(t.trades) })
+	line("messages lost", func(t tally) string { return number(t.lost) })
+	line("mean age", func(t tally) string { return age(t.age / time.Duration(max(1, t.total()))) })
+	return s.String() + "\n"
+}
+
+func number[T uint64 | float64](n T) string { return humanize.Comma(int64(float64(n) + 0.5)) }
+
+func age(d time.Duration) string {
+	switch milliseconds := d.Seconds() * 1000; {
+	case d <= 0:
+		return "-"
+	case d < 10*time.Millisecond:
+		return fmt.Sprintf("%.2f ms", milliseconds)
+	case d < time.Second:
+		return fmt.Sprintf("%.0f ms", milliseconds)
+	}
+	return fmt.Sprintf("%.1f s", d.Seconds())
+}
+
+func clock(d time.Duration) string {
+	return fmt.Sprintf("%d:%02d", int(d.Minutes()), int(d.Seconds())%60)
+}

@@ -1,0 +1,12 @@
+package demo
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/spillway/spillway/config"
+)
+
+func startServer(*config.Fanout, *slog.Logger) (url string, shutdown func(), err error) {
+	return "", nil, errors.New("the demo needs the fan-out server, which runs on Linux and macOS but not on Windows")
+}
