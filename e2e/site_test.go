@@ -1,0 +1,148 @@
+//go:build unix
+
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// site is a bus on loopback that no other test uses.
+type site struct {
+	t      *testing.T
+	bus    string
+	config string // the file that its server and its publishers share
+}
+
+// newSite takes lines of configuration, which go on from the [bus] table.
+func newSite(t *testing.T, settings ...string) *site {
+	// Holding the port on one address keeps it from other tests, and leaves it free on the group's.
+	held, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	require.NoError(t, err)
+	t.Cleanup(func() { held.Close() })
+	s := &site{t: t, bus: fmt.Sprintf("udp://239.255.77.2:%d", held.LocalAddr().(*net.UDPAddr).Port)}
+	s.config = writeFile(t, "fanout.toml", s.settings(settings...))
+	return s
+}
+
+const anyPort = "tcp://127.0.0.1:0"
+
+func (s *site) settings(lines ...string) string {
+	return fmt.Sprintf("[admin]\nlisten = \"127.0.0.1:0\"\n[[listener]]\nurl = %q\n[bus]\nurl = %q\n%s\n", anyPort, s.bus, strings.Join(lines, "\n"))
+}
+
+func (s *site) pub(args ...string) *process {
+	s.t.Helper()
+	return spillway(s.t, slices.Concat([]string{"pub", "--config", s.config}, args)...)
+}
+
+// feed starts a publisher that takes JSON lines on its standard input.
+func (s *site) feed(lines ...string) *process {
+	s.t.Helper()
+	p := s.pub("--file", "-")
+	p.write(lines...)
+	return p
+}
+
+// server is a fanout process that is ready.
+type server struct {
+	*process
+	url, admin string
+}
+
+func (s *site) startServer() *server {
+	s.t.Helper()
+	return awaitServer(start(s.t, program(s.t, "fanout"), "--config", s.config))
+}
+
+func awaitServer(p *process) *server {
+	p.t.Helper()
+	s := &server{process: p, url: p.logs(`msg=listening url=(tcp://\S+)\s`)[1], admin: p.logs(`msg=listening url=http://(\S+)\s`)[1]}
+	await(p.t, "/readyz", func() bool {
+		status, _ := s.get("/readyz")
+		return status == http.StatusOK
+	})
+	return s
+}
+
+// sub returns once the subscriber has had its snapshot.
+func (s *server) sub(args ...string) *process {
+	s.t.Helper()
+	p := spillway(s.t, slices.Concat([]string{"sub", "--json", "--server", s.url}, args)...)
+	p.prints(snapshotEnd)
+	return p
+}
+
+func (s *server) snap(pattern string) []string {
+	s.t.Helper()
+	return lines(spillway(s.t, "snap", "--json", "--server", s.url, pattern).exits(0))
+}
+
+func (s *server) dial(address string) net.Conn {
+	s.t.Helper()
+	conn, err := net.Dial("tcp", strings.TrimPrefix(address, "tcp://"))
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() { conn.Close() })
+	require.NoError(s.t, conn.SetDeadline(time.Now().Add(patience)))
+	return conn
+}
+
+// get does without an http.Client, which would dial from another goroutine and so from another network namespace.
+func (s *server) get(path string) (status int, body string) {
+	s.t.Helper()
+	conn := s.dial(s.admin)
+	defer conn.Close()
+	_, err := fmt.Fprintf(conn, "GET %s HTTP/1.0\r\n\r\n", path)
+	require.NoError(s.t, err)
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	require.NoError(s.t, err)
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	require.NoError(s.t, err)
+	return response.StatusCode, string(text)
+}
+
+// metric returns the value of a series, which is given with its labels.
+func (s *server) metric(series string) float64 {
+	s.t.Helper()
+	_, page := s.get("/metrics")
+	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(series) + ` (\S+)$`).FindStringSubmatch(page)
+	require.NotNil(s.t, match, "no %s in\n%s", series, page)
+	value, err := strconv.ParseFloat(match[1], 64)
+	require.NoError(s.t, err)
+	return value
+}
+
+func (s *server) awaitMetric(series string, value float64) {
+	s.t.Helper()
+	await(s.t, fmt.Sprint(series, " to be ", value), func() bool { return s.metric(series) == value })
+}
+
+const snapshotEnd = `{"notice":"snapshot-end"}`
+
+var identity = regexp.MustCompile(`,"time":"20[^"]+Z"|,"origin":"[0-9a-f]{16}","seq":\d+`)
+
+// lines cuts JSON output into whole lines, without the keys whose values differ from run to run.
+func lines(text string) []string {
+	all := strings.Split(identity.ReplaceAllString(text, ""), "\n")
+	return all[:len(all)-1]
+}
+
+// expect waits for a subscriber's next lines, and checks them.
+func (p *process) expect(want ...string) {
+	p.t.Helper()
+	await(p.t, strings.Join(want, "\n"), func() bool { return strings.Count(p.stdout.String(), "\n") >= p.checked+len(want) })
+	require.Equal(p.t, want, lines(p.stdout.String())[p.checked:][:len(want)])
+	p.checked += len(want)
+}
