@@ -69,25 +69,34 @@ func (j Join) Append(dst []byte) []byte {
 // DecodeJoin reads the payload of a [JoinRequest].
 func DecodeJoin(payload []byte) (Join, error) {
 	r := wire.NewReader(payload)
-	join := Join{time.Duration(readNumber(&r, "time listened", 0))}
+	join := readJoin(&r)
 	return join, r.Err()
 }
+
+func readJoin(r *wire.Reader) Join { return Join{time.Duration(readNumber(r, "time listened", 0))} }
 
 // Welcome answers a [Join].
 type Welcome struct {
 	Join         // as it was asked
-	Start uint64 // the first block sent since then, or the next if there is none
+	Start uint64 // the first block sent since then, or the next if there is none or it is gone
+	Gone  bool   // that block can no longer be repaired
 }
+
+const flagGone = 0x01
 
 // Append appends w as a block.
 func (w Welcome) Append(dst []byte) []byte {
-	return binary.AppendUvarint(binary.AppendUvarint(append(dst, JoinAnswer), uint64(w.Listened)), w.Start)
+	var flags byte
+	if w.Gone {
+		flags = flagGone
+	}
+	return append(binary.AppendUvarint(binary.AppendUvarint(append(dst, JoinAnswer), uint64(w.Listened)), w.Start), flags)
 }
 
 // DecodeWelcome reads the payload of a [JoinAnswer].
 func DecodeWelcome(payload []byte) (Welcome, error) {
 	r := wire.NewReader(payload)
-	welcome := Welcome{Join{time.Duration(readNumber(&r, "time listened", 0))}, readNumber(&r, "start", mold.First)}
+	welcome := Welcome{readJoin(&r), readNumber(&r, "start", mold.First), r.Byte("flags")&flagGone != 0}
 	return welcome, r.Err()
 }
 
@@ -121,8 +130,20 @@ func AppendFirstFragment(dst []byte, size int) []byte {
 // DecodeFirstFragment reads the payload of a [FirstFragment].
 func DecodeFirstFragment(payload []byte) (size uint64, first []byte, err error) {
 	r := wire.NewReader(payload)
-	size, first = readNumber(&r, "size of a fragmented block", 1), r.Rest()
-	return size, first, r.Err()
+	size = readNumber(&r, "size of a fragmented block", 1)
+	offset, first := r.Offset(), r.Rest()
+	cause := ""
+	switch {
+	case r.Err() != nil:
+		return 0, nil, r.Err()
+	case len(first) == 0 || first[0]>>versionShift != version:
+		cause = versionFault(first)
+	case first[0] == FirstFragment || first[0] == NextFragment:
+		cause = "is itself a fragment"
+	default:
+		return size, first, nil
+	}
+	return 0, nil, &wire.Error{Offset: offset, Part: "fragmented block", Cause: cause}
 }
 
 func readNumber(r *wire.Reader, part string, least uint64) uint64 {

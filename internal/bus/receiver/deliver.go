@@ -97,9 +97,6 @@ func (s *session) assemble(fragment []byte) error {
 		return nil
 	}
 	a.size = 0
-	if kind := a.data[0]; kind == block.FirstFragment || kind == block.NextFragment {
-		return errors.New("a fragment is itself fragmented")
-	}
 	return s.deliverBlock(a.data[0], a.data[1:])
 }
 

@@ -71,6 +71,8 @@ func (s *session) welcomed(w block.Welcome) {
 	case s.phase == rejoining && w.Listened == 0 && w.Start > s.next:
 		s.jump(w.Start)
 	case s.phase != joining:
+	case w.Gone:
+		s.beginWithGap(w.Start)
 	case late <= 0 || w.Start == mold.First:
 		if s.ending && w.Start >= s.highest {
 			s.forget() // it had said its all before this receiver began
@@ -87,6 +89,14 @@ func (s *session) welcomed(w block.Welcome) {
 // begin tells the consumer of the session, and delivers it from a block on.
 func (s *session) begin(start uint64) {
 	s.announce(start)
+	s.drain()
+}
+
+// beginWithGap begins with what is at hand before the head of the stream, when nobody can say what was missed.
+func (s *session) beginWithGap(head uint64) {
+	if s.announce(s.runBefore(head)); s.next != mold.First {
+		s.gap(0, 0)
+	}
 	s.drain()
 }
 
@@ -120,13 +130,10 @@ func (s *session) jump(head uint64) {
 
 // giveUp does without the answers of a publisher that gives none.
 func (s *session) giveUp() {
-	if s.phase != joining {
-		s.jump(s.highest)
+	if s.phase == joining {
+		s.beginWithGap(s.highest)
 	} else {
-		if s.announce(s.runBefore(s.highest)); s.next != mold.First {
-			s.gap(0, 0) // nobody can say whether anything was missed
-		}
-		s.drain()
+		s.jump(s.highest)
 	}
 	s.review()
 }

@@ -53,6 +53,8 @@ type Stats struct {
 	Gaps, LostBlocks           uint64
 	Malformed                  uint64
 	LiveSources, SilentSources int
+	Sessions                   int   // those still being joined too
+	Buffered                   int64 // bytes of early packets and of fragments
 }
 
 // Receiver is driven from one goroutine at a time.
@@ -91,7 +93,11 @@ func New(s settings.Settings, patterns []string, ports Ports, instant time.Durat
 }
 
 // Stats returns the counts so far.
-func (r *Receiver) Stats() Stats { return r.stats }
+func (r *Receiver) Stats() Stats {
+	s := r.stats
+	s.Sessions, s.Buffered = len(r.sessions), r.heldBytes+r.fragmentBytes
+	return s
+}
 
 func (r *Receiver) advance(instant time.Duration) {
 	r.now += min(instant-r.instant, maxClockStep)

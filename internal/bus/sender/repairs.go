@@ -34,7 +34,10 @@ const (
 )
 
 // span is the blocks from start up to, but without, end.
-type span struct{ start, end uint64 }
+type span struct {
+	start, end uint64
+	asked      time.Duration // when these very blocks were last asked for
+}
 
 type askerKey struct {
 	address medium.Address
@@ -45,19 +48,24 @@ type askerKey struct {
 type asker struct {
 	askerKey
 	id                askerID
-	wanted            []span // ascending and apart; not empty just if the asker is waiting
+	wanted            []span // ascending, without overlap; not empty just if the asker is waiting
 	asked             time.Duration
 	requests, packets uint64
 }
 
-// want adds a span to those wanted.
+// want puts a span among those wanted. What it does not cover keeps its older
+// time: the asker has not asked for that again, so a repair since then has served it.
 func (a *asker) want(s span) {
-	from := sort.Search(len(a.wanted), func(i int) bool { return a.wanted[i].end >= s.start })
-	to := from
-	for ; to < len(a.wanted) && a.wanted[to].start <= s.end; to++ {
-		s = span{min(s.start, a.wanted[to].start), max(s.end, a.wanted[to].end)}
+	from := sort.Search(len(a.wanted), func(i int) bool { return a.wanted[i].end > s.start })
+	to := sort.Search(len(a.wanted), func(i int) bool { return a.wanted[i].start >= s.end })
+	parts := make([]span, 0, 3)
+	if from < to && a.wanted[from].start < s.start {
+		parts = append(parts, span{a.wanted[from].start, s.start, a.wanted[from].asked})
 	}
-	a.wanted = slices.Replace(a.wanted, from, to, s)
+	if parts = append(parts, s); from < to && a.wanted[to-1].end > s.end {
+		parts = append(parts, span{s.end, a.wanted[to-1].end, a.wanted[to-1].asked})
+	}
+	a.wanted = slices.Replace(a.wanted, from, to, parts...)
 	a.wanted = a.wanted[:min(len(a.wanted), maxSpans)]
 }
 
@@ -92,7 +100,7 @@ func (r *Repairs) Request(s *Session, from medium.Address, seq uint64, count uin
 	if len(a.wanted) == 0 {
 		r.waiting = append(r.waiting, a)
 	}
-	a.want(span{seq, min(seq+uint64(count), s.next)})
+	a.want(span{seq, min(seq+uint64(count), s.next), now})
 }
 
 func (r *Repairs) asker(key askerKey) *asker {
@@ -148,10 +156,10 @@ func (r *Repairs) serve(a *asker, now time.Duration) {
 	for turn := 0; turn < turnSize && len(a.wanted) > 0 && r.budget.Allows(now); turn++ {
 		wanted := &a.wanted[0]
 		c, p := s.window.first(func(p *packet) bool { return p.end() > wanted.start })
+		r.repair(a, wanted.asked, p, c.bytes(p), now)
 		if wanted.start = p.end(); wanted.start >= wanted.end {
 			a.wanted = slices.Delete(a.wanted, 0, 1)
 		}
-		r.repair(a, p, c.bytes(p), now)
 	}
 	if len(r.toOne) > 0 {
 		r.Sent.Batches++
@@ -163,12 +171,12 @@ func (r *Repairs) serve(a *asker, now time.Duration) {
 	}
 }
 
-func (r *Repairs) repair(a *asker, p *packet, data []byte, now time.Duration) {
+func (r *Repairs) repair(a *asker, asked time.Duration, p *packet, data []byte, now time.Duration) {
 	reachedAsker := p.repairedFor == a.id || p.repairedFor == everybody
 	switch {
-	case reachedAsker && a.asked < p.repaired+freshRepair:
+	case reachedAsker && asked < p.repaired+freshRepair:
 		return
-	case !reachedAsker && p.repairedFor != nobody && a.asked < p.repaired+sharedLoss:
+	case !reachedAsker && p.repairedFor != nobody && asked < p.repaired+sharedLoss:
 		r.toAll, p.repairedFor = append(r.toAll, data), everybody
 	default:
 		r.toOne, p.repairedFor = append(r.toOne, data), a.id

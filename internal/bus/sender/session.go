@@ -192,7 +192,7 @@ func (s *Session) Welcome(to medium.Address, join block.Join, now time.Duration)
 	s.Flush(now)
 	welcome := block.Welcome{Join: join, Start: s.next}
 	if join.Listened > 0 {
-		welcome.Start = s.window.sentSince(now-join.Listened, s.next)
+		welcome.Start, welcome.Gone = s.window.sentSince(now-join.Listened, s.next)
 	}
 	s.scratch = mold.AppendUnsequenced(s.scratch[:0], s.ID, welcome.Append(nil))
 	s.out.SendTo(to, s.alone(s.scratch))

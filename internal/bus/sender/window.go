@@ -74,14 +74,13 @@ func (w *window) first(passes func(*packet) bool) (*chunk, *packet) {
 	return c, &c.packets[sort.Search(len(c.packets), func(i int) bool { return passes(&c.packets[i]) })]
 }
 
-// sentSince returns the first block sent at or after an instant, or next if there is none.
-// Where that block is gone it returns another that is gone, which comes to the same.
-func (w *window) sentSince(instant time.Duration, next uint64) uint64 {
+// sentSince returns the first block sent at or after an instant, or next if there is none or it is gone.
+func (w *window) sentSince(instant time.Duration, next uint64) (seq uint64, gone bool) {
 	if w.oldest > mold.First && w.goneSent >= instant {
-		return w.oldest - 1
+		return next, true
 	}
 	if _, p := w.first(func(p *packet) bool { return p.sent >= instant }); p != nil {
-		return p.seq
+		return p.seq, false
 	}
-	return next
+	return next, false
 }
