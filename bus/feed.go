@@ -17,7 +17,8 @@ type Sink interface {
 	Flush()
 }
 
-// A Feed is the raw, ordered input of every publisher on some groups, from which a server builds its cache.
+// A Feed is the raw, ordered input of every publisher on some groups, from which Spillway's
+// own servers build their caches; other programs use [Subscribe].
 // Its patterns choose the groups to join and the topics to have refreshed; they do not filter.
 type Feed struct {
 	endpoint
@@ -31,6 +32,9 @@ type Feed struct {
 
 // OpenFeed starts to listen. All that is published after it returns reaches the sink, or a gap does.
 func OpenFeed(c Config, patterns []string, sink Sink) (*Feed, error) {
+	if sink == nil {
+		return nil, errors.New("a feed needs a sink")
+	}
 	f, err := newFeed(c, patterns)
 	if err == nil {
 		f.run(patterns, sink)

@@ -29,12 +29,15 @@ func freePort(t testing.TB) int {
 	return conn.LocalAddr().(*net.UDPAddr).Port
 }
 
-// privateBus returns a bus on loopback that a loaded machine cannot make look silent.
+// patient keeps a loaded machine from making a bus look silent.
+func patient(c bus.Config) bus.Config {
+	c.Logger, c.SilentAfter, c.RepairDeadline, c.Linger = slog.New(slog.DiscardHandler), patience, patience, 20*time.Millisecond
+	return c
+}
+
+// privateBus returns a bus on loopback that no other test uses.
 func privateBus(t testing.TB) bus.Config {
-	return bus.Config{
-		URL: fmt.Sprintf("udp://239.255.77.9:%d", freePort(t)), Logger: slog.New(slog.DiscardHandler),
-		SilentAfter: patience, RepairDeadline: patience, Linger: 20 * time.Millisecond,
-	}
+	return patient(bus.Config{URL: fmt.Sprintf("udp://239.255.77.9:%d", freePort(t))})
 }
 
 func newPublisher(t testing.TB, c bus.Config) *bus.Publisher {
@@ -47,11 +50,15 @@ func newPublisher(t testing.TB, c bus.Config) *bus.Publisher {
 func subscribe(t testing.TB, c bus.Config, h message.Handler, patterns ...string) *bus.Subscription {
 	s, err := bus.Subscribe(c, patterns, h)
 	require.NoError(t, err)
+	closeAtEnd(t, s)
+	return s
+}
+
+func closeAtEnd(t testing.TB, s *bus.Subscription) {
 	t.Cleanup(func() {
 		require.NoError(t, s.Close())
 		<-s.Done()
 	})
-	return s
 }
 
 // inbox collects what a subscription delivers.
@@ -61,11 +68,17 @@ type inbox struct {
 	deliveries chan *message.Delivery
 }
 
+func emptyInbox(t testing.TB) *inbox {
+	return &inbox{t: t, deliveries: make(chan *message.Delivery, 1<<16)}
+}
+
 func newInbox(t testing.TB, c bus.Config, patterns ...string) *inbox {
-	in := &inbox{t: t, deliveries: make(chan *message.Delivery, 1<<16)}
-	in.Subscription = subscribe(t, c, func(d *message.Delivery) { in.deliveries <- d.Clone() }, patterns...)
+	in := emptyInbox(t)
+	in.Subscription = subscribe(t, c, in.put, patterns...)
 	return in
 }
+
+func (in *inbox) put(d *message.Delivery) { in.deliveries <- d.Clone() }
 
 func (in *inbox) next() *message.Delivery {
 	in.t.Helper()

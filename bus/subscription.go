@@ -1,6 +1,7 @@
 package bus
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -25,6 +26,9 @@ type Subscription struct {
 // The handler runs on the goroutine that reads the network. Nothing is merged for one that
 // is slow: once it is further behind than the publishers' windows reach, it gets a gap notice.
 func Subscribe(c Config, patterns []string, h message.Handler) (*Subscription, error) {
+	if h == nil {
+		return nil, errors.New("a subscription needs a handler")
+	}
 	feed, err := newFeed(c, patterns)
 	if err != nil {
 		return nil, err

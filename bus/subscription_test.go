@@ -155,9 +155,14 @@ func TestMalformedPacketsAreCountedAndHarmNothing(t *testing.T) {
 	assert.Less(t, bytes.Count([]byte(log.String()), []byte("cut short")), count/2)
 }
 
-func TestSubscribeRefusesBadPatterns(t *testing.T) {
-	_, err := bus.Subscribe(privateBus(t), []string{"md.>.a"}, nil)
+func TestSubscribeRefusesBadArguments(t *testing.T) {
+	ignore := func(*message.Delivery) {}
+	_, err := bus.Subscribe(privateBus(t), []string{"md.>.a"}, ignore)
 	require.ErrorContains(t, err, "misplaced wildcard")
-	_, err = bus.Subscribe(privateBus(t), nil, nil)
+	_, err = bus.Subscribe(privateBus(t), nil, ignore)
 	require.ErrorContains(t, err, "at least one pattern")
+	_, err = bus.Subscribe(privateBus(t), []string{">"}, nil)
+	require.ErrorContains(t, err, "needs a handler")
+	_, err = bus.OpenFeed(privateBus(t), []string{">"}, nil)
+	require.ErrorContains(t, err, "needs a sink")
 }

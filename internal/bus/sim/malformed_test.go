@@ -73,7 +73,7 @@ func TestABlockThatCannotBeReadIsAGap(t *testing.T) {
 		"a message has 2000000 bytes; the limit (MaxMessage) is 1048576": {first(2_000_000), {block.NextFragment, 0}},
 		"a fragmented block starts before the last is whole":             {first(9), first(9)},
 		"the fragments of a block pass its size of 2 bytes":              {first(2), {block.NextFragment, 1, 2}},
-		"has an empty segment":                                           {{block.RefreshStart, '.'}},
+		"has an empty segment": {{block.RefreshStart, '.'}},
 	} {
 		network := sim.New(2)
 		var kinds []input.Kind

@@ -7,8 +7,9 @@ import (
 )
 
 const (
-	bufferSetting   = "the sysctl kern.ipc.maxsockbuf"
-	bufferInflation = 1
+	bufferSetting     = "the sysctl kern.ipc.maxsockbuf"
+	membershipSetting = "the limit on multicast memberships"
+	bufferInflation   = 1
 )
 
 func prepareGroupSocket(fd int) error {

@@ -9,8 +9,9 @@ import (
 )
 
 const (
-	bufferSetting   = "the sysctl net.core.rmem_max"
-	bufferInflation = 2 // Linux reports twice what was granted
+	bufferSetting     = "the sysctl net.core.rmem_max"
+	membershipSetting = "the sysctl net.ipv4.igmp_max_memberships or net.core.optmem_max"
+	bufferInflation   = 2 // Linux reports twice what was granted
 )
 
 func prepareGroupSocket(fd int) error {

@@ -10,7 +10,10 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-const bufferSetting = "the limit on SO_RCVBUF"
+const (
+	bufferSetting     = "the limit on SO_RCVBUF"
+	membershipSetting = "the limit on multicast memberships"
+)
 
 // listenGroup binds to the link's address, since Windows cannot bind to
 // a group's. It gives a socket only the groups that the socket has joined.

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"golang.org/x/net/ipv4"
@@ -117,7 +118,11 @@ func (c *Conn) join(index int) error {
 		return err
 	}
 	c.sockets = append(c.sockets, socket{conn, index})
-	return ipv4.NewPacketConn(conn).JoinGroup(c.link.Interface, net.UDPAddrFromAddrPort(group))
+	err = ipv4.NewPacketConn(conn).JoinGroup(c.link.Interface, net.UDPAddrFromAddrPort(group))
+	if errors.Is(err, syscall.ENOBUFS) {
+		return fmt.Errorf("%w; raise %s", err, membershipSetting)
+	}
+	return err
 }
 
 func (c *Conn) growBuffers() {
