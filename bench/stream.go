@@ -90,7 +90,7 @@ func readSlot(r *wire.Reader) int64 {
 
 func control(r *reader, frame *stream.Frame) error {
 	switch frame.Type {
-	case stream.TypeWelcome, stream.TypeOpen, stream.TypeClose, stream.TypePong, stream.TypeCredit:
+	case stream.TypeWelcome, stream.TypeOpen, stream.TypeClose, stream.TypePong, stream.TypeCredit, stream.TypeComplete:
 	case stream.TypeSnapshotEnd:
 		r.awaited--
 	case stream.TypePing:

@@ -20,6 +20,9 @@ type backlog struct {
 	queuedBytes int64
 	walking     uint32   // the subscription whose snapshot is being written
 	toWalk      []uint32 // its channels that are left
+	whole       bool     // the cache was complete when that walk began
+	incomplete  bool     // a snapshot was, and the client has not been told otherwise since
+	completing  bool     // that notice is in the due list
 	yielded     bool     // it has had its share of this turn
 }
 
@@ -102,6 +105,10 @@ func (w *writer) writeDue() bool {
 		return false
 	}
 	number := w.due.pop()
+	if number == completion {
+		w.writeCompletion()
+		return true
+	}
 	ch := &w.channels[number]
 	if ch.listed = false; ch.subscription == 0 || w.snapshotting(ch.subscription) {
 		return true

@@ -47,6 +47,9 @@ type Engine struct {
 	cache  *cache.Cache
 	now    time.Time
 	synced bool
+	// Snapshots start while the cache is complete, or once it has not been for too long.
+	snapshotsStart  bool
+	incompleteSince time.Time
 
 	topics    []topic                 // by the cache's index
 	held      trie.Trie[*cache.Topic] // the topics that some origin holds
@@ -107,6 +110,7 @@ func (e *Engine) Tick(now time.Time) (refresh bool) {
 	e.gaps.merge(e.refused)
 	e.refused = nil
 	e.turn.shrink()
+	e.announceCompletion()
 	return e.cache.Tick(now)
 }
 
@@ -118,6 +122,7 @@ func (e *Engine) Flush(now time.Time) {
 	}
 	e.ready, e.later = append(e.ready, e.later...), emptied(e.later)
 	e.endRests()
+	e.gateSnapshots()
 	for {
 		e.write()
 		// These change who watches what, so they wait until the lanes are empty.

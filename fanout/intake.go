@@ -96,12 +96,7 @@ func (in *intake) Gap(patterns []string, cause message.Cause) {
 }
 
 // Synced lets the waiting snapshots start.
-func (in *intake) Synced() {
-	in.synced = true
-	for c := range (*Engine)(in).allClients {
-		c.Wake()
-	}
-}
+func (in *intake) Synced() { in.synced = true }
 
 // spread is the loop that runs once for each delivery.
 func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {

@@ -22,6 +22,8 @@ type Format interface {
 	AppendOpen(dst []byte, channel, subscription uint32, topic string) []byte
 	AppendClose(dst []byte, channel uint32) []byte
 	AppendSnapshotEnd(dst []byte, subscription uint32, complete bool) []byte
+	// AppendComplete says that the subscriptions whose snapshots were incomplete now have every topic.
+	AppendComplete(dst []byte) []byte
 	// AppendGap is for one subscription or, if that is 0, for each that overlaps the patterns.
 	AppendGap(dst []byte, subscription uint32, patterns []string, count uint64, cause message.Cause) []byte
 }

@@ -93,7 +93,25 @@ func (r *record) beats(other *record) bool {
 	if live := r.Stale == message.Live; live != (other.Stale == message.Live) {
 		return live
 	}
+	return r.newer(other)
+}
+
+func (r *record) newer(other *record) bool {
 	return r.Time > other.Time || r.Time == other.Time && r.Origin > other.Origin
+}
+
+// spent reports whether r is a released delete that a later write has overtaken. Nothing
+// can make such a delete stale, so it would otherwise hide that write whenever the write is.
+func (r *record) spent() bool {
+	if !r.released {
+		return false
+	}
+	for other := r.topic.records; other != nil; other = other.next {
+		if other.kind != message.Event && other.newer(r) {
+			return true
+		}
+	}
+	return false
 }
 
 func (t *Topic) recordOf(origin message.Origin) *record {
@@ -173,7 +191,7 @@ func (c *Cache) unlink(r *record) {
 func (c *Cache) settle(t *Topic, written *record, kind message.Kind) {
 	var best *record
 	for r := t.records; r != nil; r = r.next {
-		if r.Stale = r.cause(); r.kind != message.Event && (best == nil || r.beats(best)) {
+		if r.Stale = r.cause(); r.kind != message.Event && !r.spent() && (best == nil || r.beats(best)) {
 			best = r
 		}
 	}

@@ -16,6 +16,7 @@ type channel struct {
 	follower *Follower
 	number   uint32
 	place    int // in follower.channels
+	events   recent
 	value
 }
 
@@ -29,6 +30,7 @@ type value struct {
 	position []int32 // by slot: the place of its field plus one, or 0
 	origin   message.Origin
 	seq      uint64
+	awaited  uint64 // if not 0, the handler has this sequence from an earlier connection, and sees nothing older
 	stale    message.Cause
 	hasValue bool
 	opaque   bool

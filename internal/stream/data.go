@@ -143,6 +143,9 @@ func (Format) AppendSnapshotEnd(dst []byte, subscription uint32, complete bool) 
 	return appendNumbers(dst, 0, TypeSnapshotEnd, uint64(subscription), flagIncomplete)
 }
 
+// AppendComplete appends the notice that the subscriptions whose snapshots were incomplete now have every topic.
+func (Format) AppendComplete(dst []byte) []byte { return appendNumbers(dst, 0, TypeComplete) }
+
 // AppendGap appends a notice of loss that belongs to no channel: either to one
 // subscription or, if that is 0, to each whose patterns overlap those given.
 func (Format) AppendGap(dst []byte, subscription uint32, patterns []string, count uint64, cause message.Cause) []byte {

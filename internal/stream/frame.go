@@ -40,6 +40,7 @@ const (
 	TypeSnapshotEnd
 	TypeLost
 	TypeGap
+	TypeComplete
 
 	// TypeMessage has the kind and the flags of the message in its low six bits.
 	TypeMessage Type = 0x40

@@ -4,30 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/spillway/spillway/message"
 	"github.com/spillway/spillway/message/wire"
 )
-
-// Follower is a subscription as a [Mirror] keeps it. It outlives connections.
-type Follower struct {
-	Patterns []string
-	Handler  message.Handler
-	// Stopped may be set from any goroutine; no delivery starts after that.
-	Stopped atomic.Bool
-
-	channels []*channel
-	// adrift holds the topics whose value came over an earlier connection and has not come again.
-	adrift map[string]struct{}
-}
-
-func (f *Follower) handle(d *message.Delivery) {
-	if !f.Stopped.Load() {
-		f.Handler(d)
-	}
-}
 
 // Mirror applies data frames to the subscriber's copy of each topic, and calls
 // the handlers. One goroutine owns it. The zero value is ready for use.
@@ -54,7 +35,7 @@ func (m *Mirror) Forget(id uint32) {
 		for _, c := range f.channels {
 			m.channels[c.number] = abandoned
 		}
-		f.channels, f.adrift = nil, nil
+		f.channels, f.adrift, f.events = nil, nil, nil
 		delete(m.followers, id)
 	}
 }
@@ -64,16 +45,7 @@ func (m *Mirror) Forget(id uint32) {
 func (m *Mirror) Disconnect() {
 	for _, f := range m.inOrder() {
 		m.gap(f, "", 0, message.Disconnected)
-		for _, c := range f.channels {
-			if c.hasValue {
-				if f.adrift == nil {
-					f.adrift = map[string]struct{}{}
-				}
-				f.adrift[c.topic] = struct{}{}
-				f.handle(m.delivery.Status(c.topic, message.Disconnected))
-			}
-		}
-		f.channels = nil
+		f.disconnect(&m.delivery)
 	}
 	m.followers, m.channels = nil, nil
 }
@@ -101,6 +73,10 @@ func (m *Mirror) Apply(frame *Frame) error {
 		m.open(frame.Channel, &r)
 	case t == TypeSnapshotEnd:
 		m.endSnapshot(&r)
+	case t == TypeComplete:
+		for _, f := range m.inOrder() {
+			f.dropAdrift(&m.delivery)
+		}
 	case t == TypeGap:
 		m.applyGap(&r)
 	default:
@@ -121,7 +97,8 @@ func (m *Mirror) open(number uint32, r *wire.Reader) {
 	m.close(number)
 	m.channels[number] = abandoned
 	if f != nil {
-		c := &channel{topic: topic, follower: f, number: number, place: len(f.channels)}
+		c := &channel{topic: topic, follower: f, number: number, place: len(f.channels), events: f.events[topic]}
+		delete(f.events, topic)
 		m.channels[number], f.channels = c, append(f.channels, c)
 	}
 }
@@ -141,13 +118,8 @@ func (m *Mirror) endSnapshot(r *wire.Reader) {
 	if f == nil || r.Err() != nil {
 		return
 	}
-	// What a complete snapshot lacks was deleted meanwhile. After an incomplete one it stays stale.
-	if !incomplete && f.adrift != nil {
-		for _, topic := range slices.Sorted(maps.Keys(f.adrift)) {
-			m.delivery = message.Delivery{Message: message.Message{Topic: topic, Kind: message.Delete}}
-			f.handle(&m.delivery)
-		}
-		f.adrift = nil
+	if f.marked = true; !incomplete {
+		f.dropAdrift(&m.delivery)
 	}
 	m.delivery = message.Delivery{Notice: message.NoticeSnapshotEnd, Incomplete: incomplete}
 	f.handle(&m.delivery)
@@ -210,7 +182,7 @@ func (m *Mirror) applyOnChannel(c *channel, t Type, r *wire.Reader) {
 func (m *Mirror) applyEvent(c *channel, r *wire.Reader) {
 	body := r.Rest()
 	switch {
-	case r.Err() != nil:
+	case r.Err() != nil || !c.events.advance(position{m.header.Origin, m.header.Seq}):
 	case m.header.Opaque:
 		c.follower.handle(m.fill(c, m.header.Origin, nil, nil, body))
 	default:
@@ -225,7 +197,8 @@ func (m *Mirror) applyEvent(c *channel, r *wire.Reader) {
 
 func (m *Mirror) applyValue(c *channel, r *wire.Reader) {
 	h, f := &m.header, c.follower
-	known, wasStale, repeat := c.hasValue, c.stale, h.Kind == message.Update && h.Seq == c.seq
+	known, wasStale, wasOrigin := c.hasValue, c.stale, c.origin
+	repeat := known && h.Seq == c.seq && (h.Kind == message.Update || h.Origin == wasOrigin)
 	var changed message.Record
 	var data []byte
 	switch {
@@ -236,21 +209,29 @@ func (m *Mirror) applyValue(c *channel, r *wire.Reader) {
 		m.changed = c.update(r, m.changed[:0])
 		changed = m.changed
 	case h.Opaque:
-		c.value, data = value{opaque: true, origin: h.Origin}, r.Rest()
+		c.fields, c.slots, c.position = nil, nil, nil
+		c.opaque, c.origin, data = true, h.Origin, r.Rest()
 	default:
 		c.replace(r)
 		c.opaque, c.origin, changed = false, h.Origin, c.fields
 	}
 	if r.Err() != nil {
-		c.hasValue = known // for the notice that follows
+		c.origin = wasOrigin // for the position that is kept
 		return
 	}
 	c.hasValue, c.seq, c.stale = true, h.Seq, h.Stale
 	if !known {
-		if _, known = f.adrift[c.topic]; known {
+		if was, adrift := f.adrift[c.topic]; adrift {
 			delete(f.adrift, c.topic)
-			wasStale = message.Disconnected
+			wasOrigin, c.awaited = was.origin, was.seq
 		}
+	}
+	if c.awaited != 0 {
+		if c.origin == wasOrigin && c.seq < c.awaited {
+			return
+		}
+		c.awaited, h.Kind, changed = 0, message.Image, c.fields
+		known, repeat, wasStale = true, false, message.Disconnected
 	}
 	if !repeat {
 		f.handle(m.fill(c, c.origin, c.fields, changed, data))
