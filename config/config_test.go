@@ -172,6 +172,8 @@ func TestSingleFaults(t *testing.T) {
 		`zebra = 1`:                                    "the keys here are admin, bus, limits, listener, server",
 		`BUS.ttl = 1`:                                  `did you mean "bus"?`,
 		`"\u001b[2J" = 1`:                              `\x1b[2J: unknown key`,
+		`bus.url = “x”`:                                "unexpected U+201C '“'",
+		"bus.ttl =\u00a01":                             "unexpected U+00A0",
 		`bus = 1`:                                      "must be a table, not 1",
 		`[[bus]]`:                                      "must be a table, not a list",
 		`[listener]`:                                   "each start with [[listener]], not a table",

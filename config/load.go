@@ -5,6 +5,7 @@
 package config
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
 	"golang.org/x/text/encoding/unicode"
@@ -68,7 +70,7 @@ func read(name string, file io.Reader, into settings) error {
 	}
 	var tree map[string]any
 	if err := toml.Unmarshal(text, &tree); err != nil {
-		return syntaxError(name, err)
+		return syntaxError(name, text, err)
 	}
 	found := faults{file: name, lines: indexLines(text), failed: map[string]bool{}}
 	found.setTable(reflect.ValueOf(into).Elem(), "", tree)
@@ -76,11 +78,18 @@ func read(name string, file io.Reader, into settings) error {
 	return found.join()
 }
 
-func syntaxError(file string, err error) error {
-	fault := &Error{File: file, Err: errors.New(printable(strings.TrimPrefix(err.Error(), "toml: ")))}
+func syntaxError(file string, text []byte, err error) error {
+	fault, cause := &Error{File: file}, strings.TrimPrefix(err.Error(), "toml: ")
 	if syntax, ok := errors.AsType[*toml.DecodeError](err); ok {
-		fault.Line, _ = syntax.Position()
+		var column int
+		fault.Line, column = syntax.Position()
+		// The parser would name only the first byte of a curly quote or a no-break space.
+		line := bytes.Split(text, []byte("\n"))[fault.Line-1]
+		if r, size := utf8.DecodeRune(line[min(column-1, len(line)):]); size > 1 {
+			cause = fmt.Sprintf("unexpected %#U; outside a string, write plain quotes, spaces and letters", r)
+		}
 	}
+	fault.Err = errors.New(printable(cause))
 	return fault
 }
 
