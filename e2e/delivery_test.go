@@ -161,3 +161,14 @@ func TestAReaderWhoseQueueOverflowsIsToldHowManyItLost(t *testing.T) {
 	assert.Equal(t, len(events), next)
 	assert.Positive(t, gaps)
 }
+
+func TestMaxRateGivesTheFirstChangeAtOnceAndEventsRegardless(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	server := site.startServer()
+	limited := server.sub("--max-rate", "0.001", ">")
+	feed := site.feed(image)
+	limited.expect(snapshotEnd, image)
+	feed.write(update, trade)
+	limited.expect(trade)
+}

@@ -114,8 +114,8 @@ func TestSIGHUPReloadsLimitsAndRefusesTheRestByName(t *testing.T) {
 
 	reload("ttl = 2", "[limits]", "subscriptions = 2")
 	server.logs(`not reloaded.*bus\.ttl`)
-	reload("[limits]", "subscriptons = 2")
-	server.logs(`not reloaded.*fanout.toml:\d+: limits\.subscriptons`)
+	reload("[limits]", "patterns = 2")
+	server.logs(`not reloaded.*fanout.toml:\d+: limits\.patterns`)
 	refused := twoPatterns()
 	refused.exits(1)
 	refused.logs(`limit`)

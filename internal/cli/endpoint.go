@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -80,8 +81,12 @@ func (e *endpoint) follow(ctx context.Context, command *cobra.Command, request c
 	if err != nil {
 		return failure(err)
 	}
-	<-ctx.Done()
-	return failure(subscription.Close())
+	select {
+	case <-ctx.Done():
+	case <-subscription.Done():
+		err = errors.New("the bus can no longer be read")
+	}
+	return failure(errors.Join(err, subscription.Close()))
 }
 
 func (e *endpoint) followServer(ctx context.Context, command *cobra.Command, request client.Request, handle message.Handler) error {
@@ -98,7 +103,12 @@ func (e *endpoint) followServer(ctx context.Context, command *cobra.Command, req
 			}
 		},
 	})
-	if err != nil {
+	switch network, ok := errors.AsType[*net.OpError](err); {
+	case err != nil && command.Context().Err() != nil:
+		return nil // signalled
+	case ok && network.Op == "dial":
+		return fmt.Errorf("cannot reach %s: %w; is fanout running there?", e.server, network.Err)
+	case err != nil:
 		return err
 	}
 	defer connection.Close()

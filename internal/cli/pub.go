@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +12,6 @@ import (
 
 	"github.com/spillway/spillway/bus"
 	"github.com/spillway/spillway/internal/tape"
-	"github.com/spillway/spillway/message"
 )
 
 type pub struct {
@@ -30,8 +28,11 @@ func pubCommand() *cobra.Command {
 		Short: "Publish one message, or a file of JSON lines",
 		Long: `Publish one message, or a file of JSON lines, on a bus.
 
-A value that is valid JSON is taken as such: 187.25 is an exact decimal, null
-removes a field, and "12" in quotes is text. Any other value is text, 007 too.
+A value that is valid JSON is taken as such: 187.25 is an exact decimal, and
+'"12"' is text. Any other value is text, 007 too.
+
+Each run is a new publisher, and two publishers' fields never mix. So its first
+write to a topic replaces the whole record, even with --kind update.
 
 One message's state is lasting: the servers that hear it keep it as good. The
 state in a file goes stale when pub exits, unless it has --lasting. Only with
@@ -93,20 +94,20 @@ func (p *pub) publishFile(command *cobra.Command) error {
 	}
 	defer input.Close()
 	return p.withPublisher(command, func(publisher *bus.Publisher, c bus.Config) error {
-		ctx, cancel := context.WithCancel(command.Context())
-		defer cancel()
-		reader := tape.NewReader(ctx, name, input, cmp.Or(c.MaxMessage, message.DefaultMaxSize))
-		count, err := tape.Play(ctx, reader, publisher, p.play)
+		p.play.Name, p.play.MaxMessage = name, c.MaxMessage
+		count, err := tape.Play(command.Context(), input, publisher, p.play)
 		published := english.Plural(count, "message", "")
 		switch {
 		case err == nil && p.hold:
 			say(command, "published %s; holding until signalled", published)
+		case err == nil && count == 0:
+			say(command, "%s has no messages", name)
 		case errors.Is(err, context.Canceled) && p.hold:
 			say(command, "signalled before the end of %s; published %s", name, published)
 		case errors.Is(err, context.Canceled):
 			return fmt.Errorf("signalled before the end of %s; published %s", name, published)
 		case err != nil:
-			return fmt.Errorf("%w\npublished %s from before that line, and nothing from it on", err, published)
+			return fmt.Errorf("%w (stopped there, with %s published)", err, published)
 		}
 		return nil
 	})

@@ -2,20 +2,19 @@
 package demo
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"log/slog"
 	"net"
+	"path/filepath"
 	"time"
 
 	"github.com/spillway/spillway/bus"
 	"github.com/spillway/spillway/client"
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/internal/tape"
-	"github.com/spillway/spillway/message"
 )
 
 const (
@@ -63,7 +62,7 @@ func Run(ctx context.Context, out io.Writer, o Options) error {
 	defer publisher.Close()
 
 	d := &demo{Options: o, feed: feed{Publisher: publisher}, fast: newReader("fast"), slow: newReader("slow"), url: url}
-	d.slow.limit(slowRate(marketRate * o.Speed))
+	d.slow.limit(slowRate(0))
 	for _, r := range []*reader{d.fast, d.slow} {
 		connection, err := r.connect(url, client.Request{Patterns: []string{">"}, EveryTick: r == d.fast}, o.Logger)
 		if err != nil {
@@ -112,26 +111,28 @@ func (d *demo) run(ctx context.Context, out io.Writer) error {
 		return err
 	}
 	agree := await(func() bool { return d.fast.tally().ended && d.slow.tally().ended && d.fast.holdsSameAs(d.slow) })
-	_, err = io.WriteString(out, summary(elapsed, d.feed.counts(), d.fast.tally(), d.slow.tally()))
-	if !agree {
+	text := summary(elapsed, d.feed.counts(), d.fast.tally(), d.slow.tally())
+	if agree && len(d.fast.values()) > 0 {
+		text += "Both readers ended on the same prices.\n"
+	}
+	if _, err = io.WriteString(out, text); !agree {
 		return errors.New("the readers did not end on the same prices")
 	}
-	_, verdictErr := io.WriteString(out, "Both readers ended on the same prices.\n")
-	return cmp.Or(err, verdictErr)
+	return err
 }
 
 func (d *demo) title() string {
 	if d.Tape == nil {
 		return "a made-up market"
 	}
-	return fmt.Sprintf("%q at %gx", d.TapeName, d.Speed)
+	return fmt.Sprintf("%q at %gx", filepath.Base(d.TapeName), d.Speed)
 }
 
 func (d *demo) play(ctx context.Context) error {
 	if d.Tape == nil {
 		return newMarket().run(ctx, &d.feed, d.Speed)
 	}
-	_, err := tape.Play(ctx, tape.NewReader(ctx, d.TapeName, d.Tape, message.DefaultMaxSize), &d.feed, tape.Options{Speed: d.Speed})
+	_, err := tape.Play(ctx, d.Tape, &d.feed, tape.Options{Name: d.TapeName, Speed: d.Speed})
 	return err
 }
 

@@ -7,8 +7,7 @@ import (
 
 const (
 	rateFrames  = int(time.Second / frameInterval) // rates and ages are those of the last second
-	trendFrames = 5                                // between the points of a trend
-	trendPoints = 10
+	trendFrames = 2                                // between the points of a trend
 	mostRows    = 50
 )
 
@@ -57,7 +56,7 @@ func (m *meter) measure(now time.Time) frame {
 	for _, symbol := range m.demo.fast.firstSymbols(mostRows) {
 		r := row{symbol: symbol, fast: m.demo.fast.quoteOf(symbol), slow: m.demo.slow.quoteOf(symbol)}
 		if price, ok := cmp.Or(r.fast.bid, r.fast.last).Decimal(); ok && m.count%trendFrames == 0 {
-			m.trends[symbol] = last(append(m.trends[symbol], price.Float64()), trendPoints)
+			m.trends[symbol] = last(append(m.trends[symbol], price.Float64()), mostTrendWidth)
 		}
 		r.trend = m.trends[symbol]
 		f.rows = append(f.rows, r)
@@ -72,6 +71,11 @@ func measureReader(now, before tally, interval time.Duration) gauge {
 		updateRate: float64(now.updates-before.updates) / interval.Seconds(),
 		meanAge:    (now.age - before.age) / time.Duration(max(1, now.total()-before.total())),
 	}
+}
+
+// backlog estimates how far behind the slow reader would be if its merged updates had been queued.
+func (f frame) backlog() time.Duration {
+	return time.Duration(float64(f.elapsed) * float64(f.slow.merged) / float64(max(1, f.published.total())))
 }
 
 func (c counts) total() uint64 { return c.updates + c.trades }

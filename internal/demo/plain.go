@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/dustin/go-humanize"
+	"github.com/dustin/go-humanize/english"
 	"golang.org/x/term"
 )
 
@@ -47,7 +48,8 @@ func describe(g gauge) string {
 
 func summary(elapsed time.Duration, published counts, fast, slow tally) string {
 	var s strings.Builder
-	fmt.Fprintf(&s, "\nIn %.1f s the feed published %s updates and %s trades.\n\n", elapsed.Seconds(), number(published.updates), number(published.trades))
+	fmt.Fprintf(&s, "\nIn %.1f s the feed published %s and %s.\n\n", elapsed.Seconds(),
+		english.Plural(int(published.updates), "update", ""), english.Plural(int(published.trades), "trade", ""))
 	line := func(label string, figure func(tally) string) {
 		fmt.Fprintf(&s, "  %-18s %13s %13s\n", label, figure(fast), figure(slow))
 	}

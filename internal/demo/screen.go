@@ -24,7 +24,7 @@ func openScreen(terminal *os.File, b board) *screen {
 func (s *screen) show(f frame) {
 	width, height, _ := term.GetSize(int(s.terminal.Fd())) // 0 if it does not know
 	width, height = cmp.Or(width, 80), cmp.Or(height, 24)
-	lines := s.board.draw(f, height)
+	lines := s.board.draw(f, width-1, height)
 	lines = lines[:min(len(lines), height)]
 	for i, line := range lines {
 		if os.Getenv("NO_COLOR") != "" {

@@ -1,8 +1,9 @@
 package tape
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"fmt"
 	"io"
 	"math"
 	"time"
@@ -19,32 +20,48 @@ type Publisher interface {
 
 // Options say how to play a tape.
 type Options struct {
-	Speed   float64 // times the pace of the tape's own times; 0 is flat out
-	Lasting bool    // mark all state as lasting
+	Name       string  // of the file, for errors
+	Speed      float64 // times the pace of the tape's own times; 0 is flat out
+	Lasting    bool    // mark all state as lasting
+	MaxMessage int     // the bus's limit, from which that on a line follows; 0 is the default
 }
 
 var lasting = message.Extensions("").WithLasting()
 
-// Play publishes every line, and returns the number of messages that it published.
-// An error names a line: all those before it were published, and none from it on.
-func Play(ctx context.Context, r *Reader, to Publisher, o Options) (published int, err error) {
-	var d message.Delivery
+// Play publishes each line as soon as it is whole and due, and returns the number of messages that it published.
+// An error other than ctx's names a line: all those before it were published, and none from it on.
+// It returns once ctx is done, even if the input is a pipe on which nothing comes.
+func Play(ctx context.Context, input io.Reader, to Publisher, o Options) (published int, err error) {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	r := startReader(ctx, input, cmp.Or(o.MaxMessage, message.DefaultMaxSize))
 	pace := pacer{speed: o.Speed}
 	for {
-		if err := r.Read(&d); errors.Is(err, io.EOF) {
+		var b *batch
+		select {
+		case b = <-r.full:
+		case <-ctx.Done():
+			return published, ctx.Err()
+		}
+		for i := range b.lines {
+			l := &b.lines[i]
+			if err := pace.wait(ctx, l.Time); err != nil {
+				return published, err
+			}
+			if err := send(&l.Delivery, to, o.Lasting); err != nil {
+				return published, fmt.Errorf("%s:%d: %w", o.Name, l.number, err)
+			}
+			if l.Notice == 0 {
+				published++
+			}
+		}
+		switch {
+		case b.last && b.err == nil:
 			return published, nil
-		} else if err != nil {
-			return published, err
+		case b.err != nil:
+			return published, fmt.Errorf("%s:%d: %w", o.Name, b.number, b.err)
 		}
-		if err := pace.wait(ctx, d.Time); err != nil {
-			return published, r.place(err)
-		}
-		if err := send(&d, to, o.Lasting); err != nil {
-			return published, r.place(err)
-		}
-		if d.Notice == 0 {
-			published++
-		}
+		r.played <- b
 	}
 }
 

@@ -1,4 +1,6 @@
-// Package tape reads files of JSON lines and plays them to a publisher.
+// Package tape plays files of JSON lines to a publisher.
+//
+// One goroutine reads and parses, which is half of the work, and the caller's publishes. Order is kept.
 package tape
 
 import (
@@ -8,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/dustin/go-humanize"
 	"golang.org/x/text/encoding/unicode"
@@ -19,32 +22,81 @@ import (
 const (
 	// lineToMessage lets the largest message through even if every byte is written as \u0000.
 	lineToMessage = 8
-	readSize      = 64 << 10 // what a pipe holds
+	readSize      = 256 << 10
+	batches       = 3 // one being filled, one being played, and one so that neither waits
 )
 
-// Reader reads messages and notices, one a line, as soon as each line is whole.
-type Reader struct {
-	name    string
-	scanner *bufio.Scanner
-	parser  message.JSONParser
-	line    int
-	maxLine int
+type line struct {
+	message.Delivery
+	number int
 }
 
-// NewReader reads UTF-8, or UTF-16 that starts with a byte order mark. The name is for errors.
-// Once ctx is done a read returns, even if the input is a pipe on which nothing comes.
-func NewReader(ctx context.Context, name string, input io.Reader, maxMessage int) *Reader {
-	from, to := io.Pipe()
-	context.AfterFunc(ctx, func() { to.CloseWithError(ctx.Err()) })
+// batch holds the lines that one read completed.
+type batch struct {
+	lines []line
+	last  bool
+	// The last batch may be followed by a fault, in the line of this number.
+	err    error
+	number int
+}
+
+// reader parses ahead of the player. The batches go round, so that their memory is reused.
+type reader struct {
+	ctx          context.Context
+	input        io.Reader
+	filling      *batch
+	full, played chan *batch
+}
+
+// startReader reads UTF-8, or UTF-16 that starts with a byte order mark, until ctx is done.
+func startReader(ctx context.Context, input io.Reader, maxMessage int) *reader {
+	r := &reader{ctx: ctx, input: input, filling: new(batch), full: make(chan *batch, batches), played: make(chan *batch, batches)}
+	for range batches - 1 {
+		r.played <- new(batch)
+	}
 	go func() {
-		_, err := io.Copy(to, input)
-		to.CloseWithError(err)
+		number, err := r.parse(lineToMessage * maxMessage)
+		r.filling.last, r.filling.number, r.filling.err = true, number, err
+		r.full <- r.filling
 	}()
-	text := transform.NewReader(bufio.NewReaderSize(from, readSize), unicode.BOMOverride(transform.Nop))
-	r := &Reader{name: name, scanner: bufio.NewScanner(text), maxLine: lineToMessage * maxMessage}
-	r.scanner.Buffer(nil, r.maxLine)
-	r.scanner.Split(splitLines())
 	return r
+}
+
+func (r *reader) parse(maxLine int) (number int, err error) {
+	scanner := bufio.NewScanner(transform.NewReader(bufio.NewReaderSize(r, readSize), unicode.BOMOverride(transform.Nop)))
+	scanner.Buffer(nil, maxLine)
+	scanner.Split(splitLines())
+	var parser message.JSONParser
+	for number = 1; scanner.Scan() && scanner.Err() == nil; number++ { // a failed read cuts its line short
+		if len(bytes.TrimSpace(scanner.Bytes())) == 0 {
+			continue
+		}
+		lines := slices.Grow(r.filling.lines, 1)[:len(r.filling.lines)+1]
+		next := &lines[len(lines)-1]
+		if err := parser.Parse(scanner.Bytes(), &next.Delivery); err != nil {
+			return number, err
+		}
+		next.number, r.filling.lines = number, lines
+	}
+	if errors.Is(scanner.Err(), bufio.ErrTooLong) {
+		return number, fmt.Errorf("the line is longer than the limit of %s, which is %d times the bus's max_message",
+			humanize.IBytes(uint64(maxLine)), lineToMessage)
+	}
+	return number, scanner.Err()
+}
+
+// Read first hands over the lines so far, since more input may be long in coming.
+func (r *reader) Read(into []byte) (int, error) {
+	if len(r.filling.lines) > 0 {
+		select {
+		case spare := <-r.played:
+			r.full <- r.filling
+			r.filling, spare.lines = spare, spare.lines[:0]
+		case <-r.ctx.Done():
+			return 0, r.ctx.Err()
+		}
+	}
+	return r.input.Read(into)
 }
 
 // splitLines is [bufio.ScanLines], but does not search a long line from its start after every read.
@@ -58,36 +110,4 @@ func splitLines() bufio.SplitFunc {
 		searched = 0
 		return bufio.ScanLines(data, atEOF)
 	}
-}
-
-// Read reads the next line that is not blank into d, reusing its memory. At the end it returns [io.EOF].
-func (r *Reader) Read(d *message.Delivery) error {
-	for r.line++; r.scanner.Scan(); r.line++ {
-		line := r.scanner.Bytes()
-		if len(bytes.TrimSpace(line)) == 0 {
-			continue
-		}
-		err := r.parser.Parse(line, d)
-		if err != nil && r.scanner.Err() != nil {
-			break // the line was cut short by that
-		}
-		return r.place(err)
-	}
-	switch err := r.scanner.Err(); {
-	case err == nil:
-		return io.EOF
-	case errors.Is(err, bufio.ErrTooLong):
-		return r.place(fmt.Errorf("the line is longer than the limit of %s, which is %d times the bus's max_message",
-			humanize.IBytes(uint64(r.maxLine)), lineToMessage))
-	default:
-		return r.place(err)
-	}
-}
-
-// place puts the name of the file and the number of the last line read before an error.
-func (r *Reader) place(err error) error {
-	if err == nil {
-		return nil
-	}
-	return fmt.Errorf("%s:%d: %w", r.name, r.line, err)
 }

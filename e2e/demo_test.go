@@ -1,0 +1,50 @@
+//go:build unix
+
+package e2e
+
+import (
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestDemoAccountsForEveryMessageWhenInterrupted(t *testing.T) {
+	t.Parallel()
+	demo := spillway(t, "demo")
+	url := demo.prints(`Join in: spillway sub --server (\S+) `)[1]
+	spillway(t, "sub", "--server", url, "--count", "1", "trades.>").exits(0)
+	demo.prints(`slow: [\d,]+ updates/s, [1-9][\d,]* merged`)
+	assert.NotContains(t, demo.signal(syscall.SIGINT).exits(0), "\x1b", "there is no terminal")
+
+	pair := func(pattern string) (numbers [2]int) {
+		for i, text := range demo.prints(pattern)[1:] {
+			var err error
+			numbers[i], err = strconv.Atoi(strings.ReplaceAll(text, ",", ""))
+			require.NoError(t, err)
+		}
+		return numbers
+	}
+	const columns = ` +(\S+) +(\S+)\n`
+	published := pair(`published (\S+) updates and (\S+) trades`)
+	received, merged := pair(`updates received`+columns), pair(`updates merged`+columns)
+	assert.Equal(t, published[0], received[0])
+	assert.Equal(t, published[0], received[1]+merged[1])
+	assert.Equal(t, [2]int{published[1], published[1]}, pair(`trades received`+columns))
+	demo.prints("Both readers ended on the same prices")
+}
+
+func TestDemoEndsByItself(t *testing.T) {
+	t.Parallel()
+	tape := image + "\n" + trade + "\n" + update + "\n"
+	timed := spillway(t, "demo", "--duration", "300ms")
+	played := spillway(t, "demo", "--file", writeFile(t, "tape.jsonl", tape))
+	broken := spillway(t, "demo", "--file", writeFile(t, "broken.jsonl", tape+"{"))
+	assert.Contains(t, timed.exits(0), "Both readers ended on the same prices")
+	assert.Contains(t, played.exits(0), "published 2 updates and 1 trade")
+	broken.exits(1)
+	broken.logs("broken.jsonl:4: ")
+}
