@@ -62,8 +62,11 @@ type Config struct {
 	RepairDeadline time.Duration // a receiver whose requests bring nothing for this long declares a gap
 	Linger         time.Duration // a closing publisher stays this long after its last data or request
 
-	NoOffload bool         // leave UDP segmentation and receive offload unused
-	Logger    *slog.Logger // nil means [slog.Default]
+	NoOffload bool // leave UDP segmentation and receive offload unused
+	// On Linux a subscription polls for up to 50 µs before it sleeps, while packets come that close together.
+	// NoSpin gives up that latency to save the processor time.
+	NoSpin bool
+	Logger *slog.Logger // nil means [slog.Default]
 }
 
 // Group is a multicast group for the topics that match any of some patterns.

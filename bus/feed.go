@@ -35,6 +35,7 @@ func OpenFeed(c Config, patterns []string, sink Sink) (*Feed, error) {
 	if sink == nil {
 		return nil, errors.New("a feed needs a sink")
 	}
+	c.NoSpin = true // a server has better uses for the processor
 	f, err := newFeed(c, patterns)
 	if err == nil {
 		f.run(patterns, sink)

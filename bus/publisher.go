@@ -39,6 +39,7 @@ type Publisher struct {
 
 // NewPublisher starts a publisher, with an origin of its own.
 func NewPublisher(c Config) (*Publisher, error) {
+	c.NoSpin = true // requests are rare
 	e, err := open(c, nil)
 	if err != nil {
 		return nil, err

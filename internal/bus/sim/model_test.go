@@ -224,7 +224,8 @@ func (r *reader) checkSettled() {
 	}
 	for name, topic := range unowned {
 		if state := topic.State(); state != nil {
-			require.True(t, r.world.authors[state.Origin].gone, "%s was deleted", name)
+			// A delete that was released while its session was given up is never heard of, so the value stays stale.
+			require.True(t, r.world.authors[state.Origin].gone || state.Stale == message.PublisherSilent, "%s was deleted", name)
 			require.NotEqual(t, message.Live, state.Stale, "%s has no publisher", name)
 		}
 	}

@@ -144,6 +144,6 @@ func (f flights) Less(i, j int) bool {
 
 func (f *flights) Pop() any {
 	last := (*f)[len(*f)-1]
-	*f = (*f)[:len(*f)-1]
+	*f = slices.Delete(*f, len(*f)-1, len(*f)) // which lets go of the packet
 	return last
 }

@@ -88,6 +88,7 @@ func (n *Node) deadline() time.Duration {
 func (n *Node) turn() {
 	for n.running() && len(n.waiting) > 0 {
 		packet := n.waiting[0]
+		n.waiting[0] = medium.Packet{}
 		n.waiting, n.waitingBytes = n.waiting[1:], n.waitingBytes-len(packet.Data)
 		n.machine.receive(packet)
 	}

@@ -46,6 +46,8 @@ type batchReceiver struct {
 	deadline time.Time
 	drops    atomic.Uint64
 	closed   atomic.Bool
+	spinner  *spinner // nil if it is not wanted
+	maySpin  bool     // until the call's first wait
 
 	events  []unix.EpollEvent
 	slots   []slot
@@ -67,7 +69,10 @@ func newBatchReceiver(sockets []socket, o Options) (*batchReceiver, error) {
 	}
 	err = unix.SetNonblock(set, true) // which makes package os hand it to the runtime
 	r := &batchReceiver{set: os.NewFile(uintptr(set), "epoll")}
-	r.poll, r.read = r.readReady, r.readSocket
+	r.poll, r.read = r.readOrSpin, r.readSocket
+	if o.Spin {
+		r.spinner = newSpinner()
+	}
 	offload := o.Offload && len(o.Join) > 0 // requests are too small to gain from it
 	for _, s := range sockets {
 		err = errors.Join(err, r.watch(set, s, offload))
@@ -115,7 +120,7 @@ func (r *batchReceiver) makeSlots(count, size int) {
 }
 
 func (r *batchReceiver) receive(deadline time.Time) ([]medium.Packet, error) {
-	r.packets = r.packets[:0]
+	r.packets, r.maySpin = r.packets[:0], r.spinner != nil
 	var err error
 	if !deadline.Equal(r.deadline) {
 		r.deadline, err = deadline, r.set.SetReadDeadline(deadline)
@@ -130,6 +135,12 @@ func (r *batchReceiver) receive(deadline time.Time) ([]medium.Packet, error) {
 		return nil, net.ErrClosed
 	}
 	return r.packets, errors.Join(err, r.err)
+}
+
+func (r *batchReceiver) readOrSpin(set uintptr) bool {
+	maySpin := r.maySpin
+	r.maySpin = false
+	return r.readReady(set) || maySpin && r.spinner.spin(func() bool { return r.readReady(set) })
 }
 
 // readReady shares the slots among the sockets that have data, and reports whether any had.

@@ -37,6 +37,7 @@ type Options struct {
 	PacketSize int
 	Buffer     int // bytes to ask for, for each socket
 	Offload    bool
+	Spin       bool // on Linux, poll briefly before sleeping
 	Logger     *slog.Logger
 }
 
