@@ -28,6 +28,7 @@ type Bus struct {
 	RepairDeadline Duration `toml:"repair_deadline" zero:"refuse"`
 	Linger         Duration `toml:"linger" zero:"refuse"`
 	NoOffload      bool     `toml:"no_offload"`
+	NoSpin         bool     `toml:"no_spin"`
 }
 
 // Group is one [[bus.group]]: a multicast group, and the patterns of the topics that go to it.
@@ -43,7 +44,7 @@ func (b Bus) Config() bus.Config {
 		Rate: int64(b.Rate), RepairRate: int64(b.RepairRate), RefreshRate: int64(b.RefreshRate),
 		Window: int64(b.Window), PacketSize: int(b.PacketSize), MaxMessage: int(b.MaxMessage),
 		SilentAfter: time.Duration(b.SilentAfter), RepairDeadline: time.Duration(b.RepairDeadline),
-		Linger: time.Duration(b.Linger), NoOffload: b.NoOffload,
+		Linger: time.Duration(b.Linger), NoOffload: b.NoOffload, NoSpin: b.NoSpin,
 	}
 	for _, group := range b.Groups {
 		c.Groups = append(c.Groups, bus.Group(group))

@@ -32,6 +32,7 @@ silent_after = "1.5s"
 repair_deadline = "500ms"
 linger = "1m"
 no_offload = true
+no_spin = true
 
 [[bus.group]]
 url = "udp://239.1.1.2:9000"
@@ -86,7 +87,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 		URL: "udp://239.1.1.1:9000", Interface: "eth1", TTL: 4, DSCP: 46, Networks: []string{"10.2.0.0/16"},
 		Groups: []bus.Group{{URL: "udp://239.1.1.2:9000", Topics: []string{"md.a.>", "md.b.*"}}},
 		Rate:   50e6, RepairRate: 1.5e6, RefreshRate: 2e6, Window: 8 << 20, PacketSize: 8000, MaxMessage: 2 << 20,
-		SilentAfter: 1500 * time.Millisecond, RepairDeadline: 500 * time.Millisecond, Linger: time.Minute, NoOffload: true,
+		SilentAfter: 1500 * time.Millisecond, RepairDeadline: 500 * time.Millisecond, Linger: time.Minute, NoOffload: true, NoSpin: true,
 	}, c.Bus.Config())
 	assert.Equal(t, Admin{":9090", true}, c.Admin)
 	assert.Equal(t, []Listener{{"tcp://[::1]:7700", false}, {"tcp://0.0.0.0:7800", true}}, c.Listeners)
