@@ -7,7 +7,7 @@ import (
 	"github.com/spillway/spillway/internal/table"
 )
 
-// backlog is all that a client is owed from earlier turns. Apart from the queue,
+// backlog is all that a client is owed from earlier visits. Apart from the queue,
 // which is bounded, it has at most one entry for each channel or subscription.
 type backlog struct {
 	due       fifo[uint32] // channels with state, a count of loss or a close to write
@@ -23,7 +23,6 @@ type backlog struct {
 	whole       bool     // the cache was complete when that walk began
 	incomplete  bool     // a snapshot was, and the client has not been told otherwise since
 	completing  bool     // that notice is in the due list
-	yielded     bool     // it has had its share of this turn
 }
 
 // Behind reports whether the client has a backlog.
@@ -65,8 +64,7 @@ func (c *Client) list(w *watcher) {
 // writeBacklog reports whether it wrote everything. The three kinds of work take turns.
 func (w *writer) writeBacklog() bool {
 	for w.Behind() {
-		if w.yielded || w.written >= backlogShare {
-			w.yielded = true
+		if w.written >= backlogShare {
 			w.schedule()
 			return false
 		}

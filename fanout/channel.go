@@ -149,9 +149,11 @@ func (c *Client) reviewIfVacant(w *watcher, t *topic) {
 }
 
 func (e *Engine) reviewChannels() {
-	for _, r := range e.reviews {
-		if r.client.channels[r.number].subscription != 0 {
-			r.client.review(r.number)
+	for i := 0; i < len(e.reviews); i++ { //nolint:intrange // emptying a lane may add to the list
+		if c, number := e.reviews[i].client, e.reviews[i].number; c.conn != nil {
+			if c.emptyLane(); c.channels[number].subscription != 0 {
+				c.review(number)
+			}
 		}
 	}
 	e.reviews = emptied(e.reviews)

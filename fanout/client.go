@@ -12,7 +12,6 @@ type Client struct {
 	format  Format
 	account Account
 	slot    uint32
-	ready   bool // in the engine's ready or later list
 	backlog
 
 	formatIndex uint8
@@ -36,7 +35,7 @@ func (e *Engine) Attach(conn Conn, format Format) *Client {
 			panic("fanout: too many formats")
 		}
 		e.formats = append(e.formats, format)
-		e.turn.current = append(e.turn.current, 0)
+		e.current = append(e.current, 0)
 	}
 	c := &Client{
 		engine: e, conn: conn, format: format, formatIndex: uint8(index), slot: uint32(len(e.clients)),
@@ -46,7 +45,7 @@ func (e *Engine) Attach(conn Conn, format Format) *Client {
 		c.slot, e.free = e.free[last], e.free[:last]
 		e.clients[c.slot] = c
 	} else {
-		e.clients, e.turn.lanes = append(e.clients, c), append(e.turn.lanes, lane{})
+		e.clients, e.lanes.bySlot = append(e.clients, c), append(e.lanes.bySlot, lane{})
 	}
 	return c
 }
@@ -54,8 +53,9 @@ func (e *Engine) Attach(conn Conn, format Format) *Client {
 // Detach ends all the client's subscriptions and frees what was held for it.
 func (c *Client) Detach() {
 	e := c.engine
+	c.emptyLane()
 	for id := range c.subscriptions {
-		c.Unsubscribe(id)
+		c.unsubscribe(id)
 	}
 	for c.queue.len() > 0 {
 		c.dequeue()
@@ -72,12 +72,19 @@ func (c *Client) Wake() {
 	}
 }
 
-func (c *Client) schedule() {
-	if !c.ready {
-		c.ready = true
-		c.engine.ready = append(c.engine.ready, c)
+func (c *Client) schedule() { c.engine.lanes.join(c.slot) }
+
+func (c *Client) hasLane() bool { return c.engine.lanes.bySlot[c.slot].first != 0 }
+
+// emptyLane comes before a channel is freed, since a lane knows channels by number.
+func (c *Client) emptyLane() {
+	if c.hasLane() {
+		c.visit()
 	}
 }
+
+// Owed reports whether any message waits for the client.
+func (c *Client) Owed() bool { return c.account.Pending > 0 || c.hasLane() }
 
 // Account returns what became of the messages that matched the client's subscriptions.
 func (c *Client) Account() Account { return c.account }

@@ -29,7 +29,7 @@ func TestSlowClientsEndOnTheLastValueOfAHotAndAQuietTopic(t *testing.T) {
 		r.step(millisecond)
 	}
 	for _, v := range views {
-		require.Equal(t, []int{1000}, v.numbers("quiet", "n"), "the hot topic starved the quiet one")
+		require.Equal(t, []int{1000}, v.numbers("quiet"), "the hot topic starved the quiet one")
 	}
 	r.run(2 * time.Second)
 	for _, v := range views {
@@ -45,12 +45,12 @@ func TestEachClientGetsItsOwnTopRate(t *testing.T) {
 	for n := 1; n <= 5000; n++ {
 		r.publish(p, "a", message.Update, number("n", n))
 		if r.step(millisecond); n == 1 {
-			require.Equal(t, []int{1}, two.numbers("a", "n"), "the first change goes at once")
+			require.Equal(t, []int{1}, two.numbers("a"), "the first change goes at once")
 		}
 	}
 	r.run(time.Second)
 	for v, count := range map[*view]int{ten: 51, two: 11} {
-		require.Len(t, v.numbers("a", "n"), count)
+		require.Len(t, v.numbers("a"), count)
 		require.Equal(t, message.Int(5000), v.values["a"]["n"], "the last change is never withheld")
 	}
 }
@@ -106,7 +106,7 @@ func TestAFullQueueDropsTheOldestEventsAndSaysHowMany(t *testing.T) {
 	}
 	r.step(millisecond)
 	r.catchUp()
-	got := v.numbers("trades", "n")
+	got := v.numbers("trades")
 	require.NotEmpty(t, got)
 	require.Equal(t, upTo(100)[100-len(got):], got)
 	require.Equal(t, fmt.Sprint("gap trades overflow ", 100-len(got)), v.story()[1])
@@ -143,6 +143,6 @@ func TestAnEventThatExpiresInTheQueueIsWithheld(t *testing.T) {
 	}
 	r.run(2 * time.Second)
 	r.catchUp()
-	require.Equal(t, []int{1}, v.numbers("orders", "n"))
+	require.Equal(t, []int{1}, v.numbers("orders"))
 	require.EqualValues(t, 1, r.engine.Stats().Account.Withheld)
 }

@@ -3,14 +3,14 @@
 // the newest truth when it does not. It knows no protocol and does no I/O: a
 // protocol supplies a [Format] and a [Conn].
 //
-// One goroutine owns an engine, and works in turns. A turn has two stages:
+// One goroutine owns an engine, and alternates between two calls:
 //
-//  1. [Engine.Apply] takes each waiting input. A change is encoded once, and a
-//     reference to the frame is noted in the lane of each client that watches the topic.
-//  2. [Engine.Flush] visits each client once. It writes the client's backlog, then its
-//     lane, and moves into the backlog whatever the connection has no room for.
+//  1. [Engine.Apply] takes one input. A change is encoded once, and a reference to the frame is
+//     noted in the lane of each client that watches the topic. Those clients join a line.
+//  2. [Engine.Flush] visits the clients at the front of the line. It writes a client's backlog,
+//     then its lane, and moves into the backlog whatever the connection has no room for.
 //
-// Clients are attached, subscribed and detached only between turns, when all lanes are empty.
+// The busier the engine, the longer the line, and the more each write carries.
 package fanout
 
 import (
@@ -60,12 +60,13 @@ type Engine struct {
 	free    []uint32
 	formats []Format
 
-	turn    turn
-	ready   []*Client // to visit in this turn, beside those with a lane
-	later   []*Client // to visit in the next
+	frames  frames
+	current []address // by format: the frame of the change in hand, or 0
+	lanes   lanes
+	elders  int // the clients in line that may refer to the older generation of frames
 	reviews []review
 	endings []ending
-	gaps    gaps // to give to every client in this turn
+	gaps    gaps // to give to every client at the next flush
 	refused gaps // to give at the next tick
 	rests   rests
 
@@ -80,7 +81,8 @@ type Engine struct {
 func New(config Config) *Engine {
 	e := new(Engine)
 	e.cache = cache.New(config.Cache, (*intake)(e))
-	e.turn.reset()
+	e.frames.reset()
+	e.lanes.init()
 	e.Configure(config)
 	return e
 }
@@ -96,7 +98,7 @@ func (e *Engine) Configure(config Config) {
 	e.cache.Configure(config.Cache)
 }
 
-// Apply takes one input from the bus. [Engine.Flush] must follow the last of a turn.
+// Apply takes one input from the bus.
 // An error is for the log: clients have been told of what was lost.
 func (e *Engine) Apply(in input.Input, now time.Time) error {
 	e.now = now
@@ -109,35 +111,42 @@ func (e *Engine) Tick(now time.Time) (refresh bool) {
 	e.now = now
 	e.gaps.merge(e.refused)
 	e.refused = nil
-	e.turn.shrink()
+	e.frames.shrink()
+	e.lanes.shrink()
 	e.announceCompletion()
 	return e.cache.Tick(now)
 }
 
-// Flush ends a turn by writing to each client that has something due.
-func (e *Engine) Flush(now time.Time) {
+// Flush writes to the clients that have waited longest. It stops after a number
+// of them, or of bytes, so that the others get the newest input in their writes.
+func (e *Engine) Flush(now time.Time, clients int) {
 	e.now = now
-	for _, c := range e.later {
-		c.yielded = false
-	}
-	e.ready, e.later = append(e.ready, e.later...), emptied(e.later)
 	e.endRests()
 	e.gateSnapshots()
-	for {
-		e.write()
-		// These change who watches what, so they wait until the lanes are empty.
-		e.endSubscriptions()
-		e.reviewChannels()
-		if len(e.ready) == 0 {
-			return
+	e.spreadGaps()
+	e.visitLine(clients, flushSize)
+	e.endSubscriptions()
+	e.reviewChannels()
+	e.boundQueues()
+}
+
+func (e *Engine) spreadGaps() {
+	if e.gaps == nil {
+		return
+	}
+	for c := range e.allClients {
+		if c.patterns > 0 {
+			c.gaps.merge(e.gaps)
+			c.schedule()
 		}
 	}
+	e.gaps = nil
 }
 
 // Deadline returns when [Engine.Flush] is next due if no input comes.
 func (e *Engine) Deadline() (at time.Time, due bool) {
 	switch {
-	case len(e.ready) > 0 || len(e.later) > 0:
+	case e.lanes.line.len() > 0:
 		return e.now, true
 	case len(e.rests.heap) > 0:
 		return e.rests.heap[0].until, true

@@ -4,6 +4,7 @@ package fanout
 type fifo[T any] struct {
 	ring        []T // its length is a power of two
 	head, count uint32
+	keep        bool // the ring, however large
 }
 
 // smallRing is kept when empty, so that a client with a top rate does not allocate for each change.
@@ -26,7 +27,7 @@ func (f *fifo[T]) push(item T) {
 func (f *fifo[T]) pop() (item T) {
 	item, f.ring[f.head] = f.ring[f.head], item
 	f.head = (f.head + 1) & uint32(len(f.ring)-1)
-	if f.count--; f.count == 0 && len(f.ring) > smallRing {
+	if f.count--; f.count == 0 && len(f.ring) > smallRing && !f.keep {
 		*f = fifo[T]{}
 	}
 	return item

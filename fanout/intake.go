@@ -1,11 +1,13 @@
 package fanout
 
 import (
+	"math"
+
 	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/message"
 )
 
-// intake is the engine as the listener of its cache: the first stage of a turn.
+// intake is the engine as the listener of its cache.
 type intake Engine
 
 // Added gives a new topic to each wildcard that matches it.
@@ -85,7 +87,7 @@ func (in *intake) Lost(cached *cache.Topic, count uint64) {
 	e.spread(e.topicOf(cached).watchers, &frame{kind: frameLost, number: count}, nil)
 }
 
-// Gap keeps the notice for the end of the turn. A full cache refuses message after
+// Gap keeps the notice for the next flush. A full cache refuses message after
 // message, so those notices are gathered for longer.
 func (in *intake) Gap(patterns []string, cause message.Cause) {
 	if cause == message.OverLimit {
@@ -100,12 +102,12 @@ func (in *intake) Synced() { in.synced = true }
 
 // spread is the loop that runs once for each delivery.
 func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
-	turn := &e.turn
+	lanes := &e.lanes
 	unusual := unannounced
 	if f.kind == frameState {
 		unusual |= conflating
 	}
-	clear(turn.current)
+	clear(e.current)
 	for i := range watchers {
 		w := &watchers[i]
 		if w.flags&unusual != 0 {
@@ -114,17 +116,18 @@ func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 				continue
 			}
 			w.flags &^= unannounced
-			turn.note(w.client, reference{frameOpen, w.channel})
+			lanes.note(w.client, reference{announcement, w.channel})
 		}
-		index := turn.current[w.format]
-		if index == 0 {
-			index = turn.add(f, appendBody(turn.arena, e.formats[w.format], f, change))
-			turn.current[w.format] = index
+		at := e.current[w.format]
+		if at == 0 {
+			at = e.frames.end(f, appendBody(e.frames.begin(), e.formats[w.format], f, change))
+			e.current[w.format] = at
 		}
-		turn.note(w.client, reference{index, w.channel})
+		lanes.note(w.client, reference{at, w.channel})
 	}
-	if turn.full() {
-		e.write()
+	if e.frames.full() || lanes.full() {
+		e.visitLine(lanes.line.len(), math.MaxInt)
+		e.boundQueues()
 	}
 }
 

@@ -81,12 +81,14 @@ func (h *history) trade(steps int, trouble func()) {
 		case 8:
 			trouble()
 		}
+		h.visits = pick(h, 1, 2, 3, 100)
 		h.step(pick(h, 100*time.Microsecond, time.Millisecond, 30*time.Millisecond))
 		require.LessOrEqual(h.t, h.engine.Stats().QueuedBytes, h.config.QueuedTotal, "promise 5: queues are bounded")
 	}
 }
 
 func (h *history) checkAll(quiet time.Duration) {
+	h.visits = 100
 	h.run(quiet)
 	h.catchUp()
 	h.run(2 * time.Second)
@@ -193,7 +195,7 @@ func (h *history) replaceAuthor() {
 // partition cuts the server off for longer than its publishers keep repairs, and requires that to be shown.
 func (h *history) partition() {
 	loss := h.network.Faults.Loss
-	h.network.Faults.Loss = 1
+	h.network.Faults.Loss, h.visits = 1, 100
 	for range pick(h, 1, 2000) {
 		h.write(pick(h, h.active...))
 	}

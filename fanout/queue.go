@@ -8,7 +8,7 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-// kept is a frame that has outlived its turn. The queues that hold it share one copy.
+// kept is a frame that has outlived its generation. The queues that hold it share one copy.
 type kept struct {
 	frame
 	body    []byte
@@ -60,10 +60,12 @@ func (t *tally) count(kind frameKind, change int) {
 
 func (c *Client) enqueue(r reference, f *frame) {
 	e := c.engine
-	k := e.turn.kept[r.frame]
+	generation := e.frames.of(r.frame)
+	k := generation.kept[r.frame]
 	if k == nil {
-		k = &kept{frame: *f, body: slices.Clone(e.turn.arena[f.start:f.end])}
-		setIn(&e.turn.kept, r.frame, k)
+		_, body := e.frames.body(r.frame)
+		k = &kept{frame: *f, body: slices.Clone(body)}
+		setIn(&generation.kept, r.frame, k)
 	}
 	if k.holders++; k.holders == 1 {
 		e.queued += k.size()

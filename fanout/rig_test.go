@@ -30,11 +30,12 @@ type rig struct {
 	desks    []*desk
 	nextTick time.Time
 	errors   []error
+	visits   int  // in one step
 	tolerant bool // the engine may refuse input
 }
 
 func newRig(t testing.TB, seed uint64, config fanout.Config) *rig {
-	r := &rig{t: t, network: sim.New(seed), config: config}
+	r := &rig{t: t, network: sim.New(seed), config: config, visits: 100}
 	r.sessions = session.Config{
 		Heartbeat: time.Second, Handshake: time.Hour, Silence: 1000 * time.Hour, RequestRate: 1 << 30, MaxFrame: 1 << 24,
 		Refused: func(*session.Session, *session.Refusal) {},
@@ -96,7 +97,7 @@ func (r *rig) step(duration time.Duration) {
 		}
 	}
 	r.inbox = nil
-	r.engine.Flush(now)
+	r.engine.Flush(now, r.visits)
 	for _, d := range r.desks {
 		d.read()
 	}

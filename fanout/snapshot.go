@@ -32,7 +32,10 @@ func (e *Engine) announceCompletion() {
 		return
 	}
 	for c := range e.allClients {
-		if c.incomplete && !c.completing && c.queue.len() == 0 {
+		if !c.incomplete || c.completing {
+			continue
+		}
+		if c.emptyLane(); c.queue.len() == 0 {
 			c.incomplete, c.completing = false, true
 			c.due.push(completion)
 			c.schedule()

@@ -27,7 +27,7 @@ func TestACounterNeverGoesBackwardsForClientsThatKeepSubscribing(t *testing.T) {
 		r.step(millisecond)
 	}
 	for i, v := range views {
-		got := v.numbers("counter", "n")
+		got := v.numbers("counter")
 		require.IsIncreasing(t, got)
 		if i%2 == 1 { // the client that keeps up
 			require.Equal(t, upTo(got[len(got)-1])[i:], got)

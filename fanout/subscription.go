@@ -66,7 +66,7 @@ type plan struct {
 }
 
 // Subscribe starts a subscription, whose id must be above all before it. It returns
-// the work done, in topics visited, so that the caller can bound that for each turn.
+// the work done, in topics visited, so that the caller can bound it.
 func (c *Client) Subscribe(id uint32, request Request) (work int, err error) {
 	e := c.engine
 	if id <= c.lastID {
@@ -104,7 +104,7 @@ func (c *Client) Subscribe(id uint32, request Request) (work int, err error) {
 		work += e.held.Under(pattern, func(t *cache.Topic) { add(t, p.flags) })
 	}
 	if err != nil {
-		c.Unsubscribe(id)
+		c.unsubscribe(id)
 	}
 	return work + len(request.Patterns), err
 }
@@ -150,6 +150,11 @@ func (c *Client) roomForChannel() error {
 
 // Unsubscribe ends a subscription, if there is one with the id. Nothing more is written for it.
 func (c *Client) Unsubscribe(id uint32) {
+	c.emptyLane()
+	c.unsubscribe(id)
+}
+
+func (c *Client) unsubscribe(id uint32) {
 	first, known := c.subscriptions[id]
 	if !known {
 		return

@@ -25,8 +25,8 @@ func TestOverlappingSubscriptionsComeAndGoWithoutHarm(t *testing.T) {
 		r.step(millisecond)
 		restless.unsubscribe(wide)
 	}
-	require.Equal(t, upTo(100), other.numbers("a.b.c", "n"))
-	require.Equal(t, upTo(100), own.numbers("a.b.c", "n"))
+	require.Equal(t, upTo(100), other.numbers("a.b.c"))
+	require.Equal(t, upTo(100), own.numbers("a.b.c"))
 }
 
 func TestMemoryReturnsAfterSlowClientsClose(t *testing.T) {

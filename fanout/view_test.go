@@ -122,10 +122,10 @@ func (v *view) story() (lines []string) {
 	return lines
 }
 
-// numbers lists one field of the messages in the log.
-func (v *view) numbers(topic, field string) (numbers []int) {
+// numbers lists the field n of the messages in the log.
+func (v *view) numbers(topic string) (numbers []int) {
 	for _, d := range v.log {
-		if n, ok := d.Fields.Get(field).Int(); ok && d.Topic == topic {
+		if n, ok := d.Fields.Get("n").Int(); ok && d.Topic == topic {
 			numbers = append(numbers, int(n))
 		}
 	}

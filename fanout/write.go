@@ -3,8 +3,10 @@ package fanout
 const (
 	// writeSize ends one write. Larger ones gain little, and a socket that refuses one leaves it all in memory.
 	writeSize = 64 << 10
-	// backlogShare is how much of one client's backlog a turn writes, so that a large snapshot delays nobody.
-	backlogShare = 1 << 20
+	// backlogShare is how much of its backlog a visit writes, so that a large snapshot delays nobody.
+	backlogShare = 256 << 10
+	// flushSize ends a flush, which then has taken about as long as 32 small writes.
+	flushSize = 1 << 20
 )
 
 // writer builds one client's bytes in the engine's buffer.
@@ -32,70 +34,54 @@ func (w *writer) makeRoom() bool {
 	return w.room > 0
 }
 
-// write is the second stage of a turn. It leaves all lanes empty.
-func (e *Engine) write() {
-	if e.gaps != nil {
-		for c := range e.allClients {
-			if c.patterns > 0 {
-				c.gaps.merge(e.gaps)
-				c.schedule()
-			}
+// visitLine visits clients from the front of the line, up to a number of them or of bytes.
+func (e *Engine) visitLine(clients, bytes int) {
+	for line := &e.lanes.line; line.len() > 0 && clients > 0 && bytes > 0; clients-- {
+		if e.elders == 0 {
+			e.frames.swap()
+			e.elders = line.len()
 		}
-		e.gaps = nil
-	}
-	turn := &e.turn
-	for _, slot := range turn.touched {
-		first := turn.lanes[slot].first
-		turn.lanes[slot] = lane{}
-		e.visit(e.clients[slot], first)
-	}
-	turn.reset()
-	e.boundQueues()
-	for i := 0; i < len(e.ready); i++ { //nolint:intrange // a visit may add to the list
-		c := e.ready[i]
-		if c.conn != nil && !c.yielded {
-			e.visit(c, 0)
-		}
-		if c.ready = c.yielded; c.yielded {
-			e.later = append(e.later, c)
+		e.elders--
+		if c := e.clients[e.lanes.next()]; c != nil {
+			bytes -= c.visit()
 		}
 	}
-	e.ready = emptied(e.ready)
+	if e.lanes.used == 0 {
+		e.frames.reset()
+	}
 }
 
 // visit writes a client's backlog and then its lane. The backlog goes first so that
-// busy topics cannot starve the ones that wait.
-func (e *Engine) visit(c *Client, firstBlock uint32) {
+// busy topics cannot starve the ones that wait. It returns the bytes written.
+func (c *Client) visit() int {
+	e := c.engine
 	w := writer{Client: c, buffer: e.buffer}
-	direct := !c.Behind() || w.writeBacklog()
-	if firstBlock != 0 {
-		w.writeLane(firstBlock, direct)
-	}
+	w.writeLane(!c.Behind() || w.writeBacklog())
 	w.flush()
 	if e.buffer = w.buffer; cap(e.buffer) > 4*writeSize {
 		e.buffer = nil
 	}
+	return w.written
 }
 
-func (w *writer) writeLane(next uint32, direct bool) {
-	turn := &w.engine.turn
+func (w *writer) writeLane(direct bool) {
+	frames, lanes := &w.engine.frames, &w.engine.lanes
 	var copied uint64
-	for next != 0 {
-		b := &turn.blocks[next]
-		next = b.next
-		for _, r := range b.references[:b.count] {
-			f := &turn.frames[r.frame]
+	for block := lanes.take(w.slot); block != nil; block = lanes.take(w.slot) {
+		for _, r := range block {
+			kind, body := frames.body(r.frame)
 			switch direct = direct && w.hasRoom(); {
 			case !direct:
-				w.spill(r, f)
-			case f.kind < frameExpiring:
-				w.buffer = w.format.AppendDelivery(w.buffer, r.channel, turn.arena[f.start:f.end])
+				w.spill(r, new(frames.frame(r.frame)))
+			case kind < frameExpiring:
+				w.buffer = w.format.AppendDelivery(w.buffer, r.channel, body)
 				copied++
-			case f.kind == frameAnnounce:
+			case kind == frameAnnounce:
 				w.open(r.channel)
 			default:
-				w.count(f)
-				w.deliver(r.channel, f, turn.arena[f.start:f.end])
+				f := frames.frame(r.frame)
+				w.count(&f)
+				w.deliver(r.channel, &f, body)
 			}
 		}
 	}

@@ -39,7 +39,7 @@ func (c *connection) Closed() {
 	if s.sockets.Add(-1); c.admitted {
 		s.server.door.admitted.Add(-1)
 	}
-	if last == 0 && s.draining.Load() {
+	if last == 0 && s.draining {
 		s.markDrained()
 	}
 }

@@ -15,7 +15,9 @@ import (
 )
 
 const (
-	tickInterval = time.Second
+	// A turn costs about as much as one write, so this many make that small and still leave input fresh.
+	writesPerTurn = 48
+	tickInterval  = time.Second
 	// The sessions' timers are looked at eight times in a heartbeat, and at least this often.
 	maxSweepInterval = 125 * time.Millisecond
 	// A loop that takes longer than this to answer is stuck.
@@ -28,7 +30,6 @@ type shard struct {
 	loop        *loop.Loop
 	inbox       inbox
 	sockets     atomic.Int64 // open, or on their way to the loop
-	draining    atomic.Bool  // no more input will come
 	drained     chan struct{}
 	markDrained func()
 
@@ -39,6 +40,7 @@ type shard struct {
 	sessions    session.Config
 	connections []*connection
 	synced      bool
+	draining    bool
 	nextTick    time.Time
 	nextSweep   time.Time
 	turns       uint64
@@ -56,10 +58,10 @@ func startShard(server *Server, index, count int) (_ *shard, err error) {
 	return s, s.loop.Start()
 }
 
-// Turn takes in all that the bus has brought, and writes to each client once.
+// Turn takes in all that the bus has brought, and writes to the clients that have waited longest.
 func (s *shard) Turn(now time.Time) {
-	draining := s.draining.Load() // read first, so that the last input is taken below
-	if !now.Before(s.nextSweep) {
+	swept := !now.Before(s.nextSweep)
+	if swept {
 		s.sweep(now)
 	}
 	for in := range s.inbox.take().all() {
@@ -67,12 +69,12 @@ func (s *shard) Turn(now time.Time) {
 			s.server.noisy.warn("a message from the bus was not taken", "error", err)
 		}
 	}
-	s.engine.Flush(now)
+	s.engine.Flush(now, writesPerTurn)
 	if !s.synced && s.engine.Synced() {
 		s.synced = true
 		s.server.shardSynced()
 	}
-	if draining {
+	if s.draining && swept {
 		s.drain(now)
 	}
 	s.turns++
@@ -99,6 +101,12 @@ func (s *shard) Deadline() time.Time {
 		return at
 	}
 	return s.nextSweep
+}
+
+// startDraining follows the last input.
+func (s *shard) startDraining() struct{} {
+	s.draining, s.nextSweep = true, time.Time{}
+	return struct{}{}
 }
 
 func (s *shard) drain(now time.Time) {

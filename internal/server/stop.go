@@ -19,10 +19,8 @@ func (s *Server) stop() {
 	if feed := s.feed.Load(); feed != nil {
 		s.warn(feed.Close())
 	}
-	for _, shard := range s.shards {
-		shard.draining.Store(true)
-		shard.loop.Ring()
-	}
+	_, err := askShards(s, (*shard).startDraining)
+	s.warn(err)
 	for _, shard := range s.shards {
 		select {
 		case <-shard.drained:

@@ -57,7 +57,7 @@ func Refusef(label string, code stream.Code, format string, args ...any) *Refusa
 	return &Refusal{stream.Reason{Code: code, Text: fmt.Sprintf(format, args...)}, label}
 }
 
-// Session is one connection. One goroutine owns it, and calls it only between the engine's turns.
+// Session is one connection. One goroutine owns it, the engine's.
 type Session struct {
 	Name string // what the client calls itself
 
@@ -132,7 +132,7 @@ func (s *Session) Remote() string { return s.transport.Remote() }
 
 // Settled reports whether the client has been given all that it is owed.
 func (s *Session) Settled() bool {
-	return s.client == nil || s.client.Account().Pending == 0 && !s.transport.Blocked()
+	return s.client == nil || !s.client.Owed() && !s.transport.Blocked()
 }
 
 // Dismiss says that the server is stopping, unless there has been a goodbye already.

@@ -46,14 +46,14 @@ func (t *transport) Remote() string    { return "peer" }
 
 func (p *peer) send(frames ...[]byte) {
 	p.Receive(slices.Concat(frames...), p.now)
-	p.engine.Flush(p.now)
+	p.engine.Flush(p.now, 1)
 }
 
 func (p *peer) wait(duration time.Duration) {
 	for end := p.now.Add(duration); p.now.Before(end); {
 		p.now = p.now.Add(125 * time.Millisecond)
 		p.Tick(p.now)
-		p.engine.Flush(p.now)
+		p.engine.Flush(p.now, 1)
 	}
 }
 
@@ -80,7 +80,7 @@ var conversation = slices.Concat(
 )
 
 func TestRequestsCutAtEveryByte(t *testing.T) {
-	for cut := range len(conversation) {
+	for cut := range conversation {
 		p := newPeer(t)
 		p.send(conversation[:cut])
 		p.send(conversation[cut:])

@@ -22,8 +22,8 @@ func state(origin message.Origin, seq uint64) *cache.State {
 
 func onChannel(body []byte) []byte { return format.AppendDelivery(nil, 1, body) }
 
-func image(origin message.Origin, seq uint64) []byte {
-	return onChannel(format.AppendImage(nil, state(origin, seq)))
+func image(seq uint64) []byte {
+	return onChannel(format.AppendImage(nil, state(7, seq)))
 }
 
 func update(seq uint64) []byte {
@@ -77,12 +77,12 @@ func (r *reader) move() {
 
 func TestAServerThatIsBehindTheLastDoesNotTakeStateBackwards(t *testing.T) {
 	r := newReader()
-	require.NoError(t, r.feed(open, image(7, 5), mark))
+	require.NoError(t, r.feed(open, image(5), mark))
 	r.move()
-	require.NoError(t, r.feed(open, image(7, 2), mark, update(3)))
+	require.NoError(t, r.feed(open, image(2), mark, update(3)))
 	require.Equal(t, []string{"snapshot-end"}, r.lines)
 	r.move()
-	require.NoError(t, r.feed(open, image(7, 4), mark, update(6)))
+	require.NoError(t, r.feed(open, image(4), mark, update(6)))
 	require.Equal(t, []string{"snapshot-end", `image {"n":6,"s":"x"}`, "live"}, r.lines)
 }
 
@@ -96,9 +96,9 @@ func TestAServerThatIsBehindTheLastDoesNotRepeatEvents(t *testing.T) {
 
 func TestFramesThatDoNotFollowAreRefused(t *testing.T) {
 	for text, frames := range map[string][][]byte{
-		"channel 1 is not open":      {image(7, 1)},
+		"channel 1 is not open":      {image(1)},
 		"does not follow":            {open, update(2)},
-		"from the value held":        {open, image(7, 3), update(2)},
+		"from the value held":        {open, image(3), update(2)},
 		"unexpected frame type 0x3f": {appendNumbers(nil, 0, 0x3f)},
 		"topic":                      {format.AppendOpen(nil, 1, 1, "a.*")},
 	} {
@@ -108,7 +108,7 @@ func TestFramesThatDoNotFollowAreRefused(t *testing.T) {
 }
 
 var dataFrames = [][]byte{
-	image(7, 2), update(3), event(7, 1), mark, open,
+	image(2), update(3), event(7, 1), mark, open,
 	onChannel(format.AppendDelete(nil, state(7, 4))), onChannel(format.AppendLost(nil, 3, message.Overflow)),
 	format.AppendGap(nil, 0, []string{"a.>"}, 0, message.BusLoss), format.AppendClose(nil, 1), format.AppendComplete(nil),
 }
@@ -121,7 +121,7 @@ func TestADataFrameCutAtEveryByteNeverGivesAWrongValue(t *testing.T) {
 		require.NoError(t, err)
 		for cut := range len(whole.Payload) {
 			r := newReader()
-			require.NoError(t, r.feed(open, image(7, 1)))
+			require.NoError(t, r.feed(open, image(1)))
 			r.lines = nil
 			if r.Apply(&Frame{whole.Channel, whole.Type, whole.Payload[:cut]}) != nil {
 				require.Empty(t, r.lines)
@@ -138,7 +138,7 @@ func FuzzMirror(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		r := newReader()
-		require.NoError(t, r.feed(open, image(7, 1)))
+		require.NoError(t, r.feed(open, image(1)))
 		r.follower.Handler = func(d *message.Delivery) {
 			for _, field := range d.Fields {
 				require.False(t, field.Value.IsNull() && d.Kind != message.Event)
@@ -151,7 +151,7 @@ func FuzzMirror(f *testing.F) {
 
 func TestAnUpdateDoesNotAllocate(t *testing.T) {
 	r := newReader()
-	require.NoError(t, r.feed(open, image(7, 1)))
+	require.NoError(t, r.feed(open, image(1)))
 	r.follower.Handler = func(*message.Delivery) {}
 	frames := make([]Frame, 102)
 	for i := range frames {
