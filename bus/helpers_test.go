@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/netip"
 	"strings"
 	"sync"
 	"testing"
@@ -13,6 +14,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/spillway/spillway/bus"
+	"github.com/spillway/spillway/internal/bus/medium"
+	"github.com/spillway/spillway/internal/bus/udp"
 	"github.com/spillway/spillway/message"
 )
 
@@ -140,4 +143,20 @@ func (b *lockedBuffer) String() string {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.text.String()
+}
+
+// listenToGroup joins a bus as a bystander.
+func listenToGroup(t testing.TB, c bus.Config) *udp.Conn {
+	group := netip.MustParseAddrPort(strings.TrimPrefix(c.URL, "udp://"))
+	conn, err := udp.Open(udp.Options{Groups: []netip.AddrPort{group}, Join: []int{0}, TTL: 1, PacketSize: bus.DefaultPacketSize})
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, conn.Close()) })
+	return conn
+}
+
+func nextPacket(t testing.TB, conn *udp.Conn) medium.Packet {
+	packets, err := conn.Receive(time.Now().Add(patience))
+	require.NoError(t, err)
+	require.NotEmpty(t, packets)
+	return packets[0]
 }

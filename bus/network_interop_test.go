@@ -85,6 +85,19 @@ func TestOffloadSendsManyPacketsAsOne(t *testing.T) {
 	}
 }
 
+func TestAnInterfaceThatRefusesOffloadLosesNothing(t *testing.T) {
+	a, b, c := lan(t)
+	in := b.inbox(c, ">")
+	in.expect(snapshotEnd)
+	var log lockedBuffer
+	c.Logger = log.logger()
+	p := a.publisher(c)
+	a.shell("ip link set lan mtu 1280") // segments may not be fragmented, but single packets may
+	exchange(t, p, 2000, in)
+	assert.Contains(t, log.String(), "cannot segment UDP")
+	assert.Zero(t, p.Stats().Unsent)
+}
+
 func TestOnOneHostEachRepairReachesTheProgramThatAsked(t *testing.T) {
 	for order := range uint64(4) {
 		h, _, c := lan(t)

@@ -10,12 +10,13 @@ import (
 // snapshot puts a subscription's first deliveries in order. An image that is the
 // first news of its topic passes at once, and all else waits for the end of the snapshot.
 type snapshot struct {
-	handler message.Handler
-	closed  *atomic.Bool
-	ended   bool
-	shown   map[string]bool // the topics of which there has been news
-	held    []*message.Delivery
-	room    int // bytes that may yet be held
+	handler  message.Handler
+	closed   *atomic.Bool
+	ended    bool
+	caughtUp chan struct{}
+	shown    map[string]bool // the topics of which there has been news
+	held     []*message.Delivery
+	room     int // bytes that may yet be held
 }
 
 func (s *snapshot) deliver(d *message.Delivery) {
@@ -44,6 +45,7 @@ func (s *snapshot) end(incomplete bool) {
 	for _, d := range held {
 		s.handle(d)
 	}
+	close(s.caughtUp)
 }
 
 func (s *snapshot) handle(d *message.Delivery) {

@@ -55,7 +55,8 @@ type FeedStats struct {
 	Malformed      uint64
 	KernelDrops    uint64 // datagrams that found a receive buffer full, on Linux; with offload one holds many packets
 
-	LiveSources, SilentSources int // a source is one publisher on one group
+	Buffered                   int64 // bytes that wait for a repair, or for the rest of their message
+	LiveSources, SilentSources int   // a source is one publisher on one group
 }
 
 // Stats returns the counts so far. It may be called from anywhere, the sink included.
@@ -66,6 +67,6 @@ func (f *Feed) Stats() FeedStats {
 	return FeedStats{
 		Address: f.conn.Address(), Packets: s.Packets, Bytes: s.Bytes, Messages: s.Messages,
 		RepairRequests: s.RepairRequests, Gaps: s.Gaps, LostBlocks: s.LostBlocks, Malformed: s.Malformed,
-		KernelDrops: f.conn.Losses().Dropped, LiveSources: s.LiveSources, SilentSources: s.SilentSources,
+		KernelDrops: f.conn.Losses().Dropped, Buffered: s.Buffered, LiveSources: s.LiveSources, SilentSources: s.SilentSources,
 	}
 }

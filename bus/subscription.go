@@ -15,6 +15,7 @@ import (
 // A Subscription is a handler's place on the bus.
 type Subscription struct {
 	feed      *Feed
+	caughtUp  chan struct{}
 	closed    atomic.Bool
 	malformed atomic.Uint64 // messages; the feed counts packets
 }
@@ -33,7 +34,7 @@ func Subscribe(c Config, patterns []string, h message.Handler) (*Subscription, e
 	if err != nil {
 		return nil, err
 	}
-	s := &Subscription{feed: feed}
+	s := &Subscription{feed: feed, caughtUp: make(chan struct{})}
 	feed.run(patterns, newSubscriber(s, patterns, h))
 	return s, nil
 }
@@ -44,6 +45,10 @@ func (s *Subscription) Close() error {
 	s.closed.Store(true)
 	return s.feed.stop()
 }
+
+// CaughtUp is closed once the handler has had the end of the snapshot and all that was held back for it.
+// That may never be, if the subscription is closed first.
+func (s *Subscription) CaughtUp() <-chan struct{} { return s.caughtUp }
 
 // Done is closed once the handler has returned for the last time.
 func (s *Subscription) Done() <-chan struct{} { return s.feed.done }
@@ -74,7 +79,7 @@ func newSubscriber(subscription *Subscription, patterns []string, h message.Hand
 		s.index.Put(pattern, true)
 	}
 	s.cache = cache.New(cache.Config{MaxRecord: s.feed.settings.MaxMessage, Wanted: s.wanted}, s)
-	s.snapshot = snapshot{handler: h, closed: &s.closed, shown: map[string]bool{}, room: int(s.feed.settings.Window)}
+	s.snapshot = snapshot{handler: h, closed: &s.closed, caughtUp: s.caughtUp, shown: map[string]bool{}, room: int(s.feed.settings.Window)}
 	s.deliver = s.snapshot.deliver
 	return s
 }

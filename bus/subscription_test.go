@@ -57,6 +57,18 @@ func TestWhatComesDuringTheSnapshotFollowsTheMark(t *testing.T) {
 	assert.Contains(t, [][]string{append([]string{image, snapshotEnd, event}, rest...), append([]string{snapshotEnd, event, image}, rest...)}, got)
 }
 
+func TestCaughtUpFollowsWhatWasHeldBack(t *testing.T) {
+	c := privateBus(t)
+	p := newPublisher(t, c)
+	require.NoError(t, p.Image("quote", number("bid", 1)))
+	in := newInbox(t, c, ">")
+	in.expect(`image quote {"bid":1}`)
+	require.NoError(t, p.Update("quote", number("bid", 2)))
+	eventually(t, func() bool { return in.Stats().Messages >= 2 })
+	await(t, in.CaughtUp())
+	assert.Len(t, in.deliveries, 2)
+}
+
 func TestEventsFromManyGoroutinesAllArriveInOrder(t *testing.T) {
 	for _, noOffload := range []bool{false, true} {
 		t.Run(fmt.Sprintf("NoOffload=%t", noOffload), func(t *testing.T) {

@@ -40,8 +40,11 @@ func (p *Publisher) Publish(m *message.Message, now time.Duration) error {
 
 // encode checks a message, leaves its block in p.block, and points e into that.
 func (p *Publisher) encode(e *message.Envelope, t *topic, m *message.Message, now time.Duration) error {
-	if err := m.CheckShape(); err != nil {
-		return err
+	familiar := t.isFamiliar(m)
+	if !familiar {
+		if err := m.CheckShape(); err != nil {
+			return err
+		}
 	}
 	if err := t.identify(e, m); err != nil {
 		return err
@@ -63,11 +66,10 @@ func (p *Publisher) encode(e *message.Envelope, t *topic, m *message.Message, no
 		return fmt.Errorf("the message has at least %d bytes in binary form; the limit (MaxMessage) is %d", size, limit)
 	}
 	p.block, e.Body = data, data[bodyStart:]
-	if e.Opaque {
-		return nil
-	}
-	if err := message.CheckRecord(e.Body); err != nil {
-		return err
+	if !e.Opaque && !familiar {
+		if err := message.CheckRecord(e.Body); err != nil {
+			return err
+		}
 	}
 	if e.Kind == message.Update && t.value.Exceeds(e.Body, limit-(bodyStart-1)) {
 		return fmt.Errorf("the whole record would pass the limit (MaxMessage) of %d bytes", limit)

@@ -54,6 +54,7 @@ func (s *batchSender) segments() bool { return s.maxRun > 1 }
 
 func (s *batchSender) send(to netip.AddrPort, packets [][]byte) (unsent int, last error) {
 	setAddress(&s.to, to)
+	maxRun, refusal := s.maxRun, unix.Errno(0)
 	for len(packets) > 0 {
 		s.prepare(packets)
 		if err := s.raw.Write(s.write); err != nil {
@@ -61,14 +62,18 @@ func (s *batchSender) send(to netip.AddrPort, packets [][]byte) (unsent int, las
 		}
 		switch refused := s.errno == unix.EIO || s.errno == unix.EINVAL || s.errno == unix.EMSGSIZE; {
 		case refused && s.runs[0] > 1:
-			s.logger.Info("the bus's interface cannot segment UDP, so it goes on without", "error", s.errno)
-			s.maxRun = 1
+			s.maxRun, refusal = 1, s.errno
 		case s.errno != 0:
 			unsent, last, s.sent = unsent+s.runs[0], os.NewSyscallError("sendmmsg", s.errno), 1
 		}
 		for _, run := range s.runs[:s.sent] {
 			packets = packets[run:]
 		}
+	}
+	if unsent > 0 {
+		s.maxRun = maxRun // segmentation was not the trouble
+	} else if refusal != 0 {
+		s.logger.Info("the bus's interface cannot segment UDP, so it goes on without", "error", refusal)
 	}
 	return unsent, last
 }
