@@ -103,7 +103,8 @@ func (s *Session) put(head, tail []byte) (cost int) {
 	if len(head) > 0 {
 		data = append(data, head...)
 	}
-	s.chunk.data = append(data, tail...)
+	data = append(data, tail...)
+	s.chunk.data = data
 	s.room -= mold.LengthSize + size
 	s.next++
 	return mold.LengthSize + size

@@ -49,11 +49,11 @@ func randomFields(random *rand.Rand) (fields message.Record) {
 }
 
 func (a *author) publish(t *testing.T, kind message.Kind, topic string, fields message.Record) {
-	switch {
-	case kind == message.Event:
+	switch kind {
+	case message.Event:
 		fields = append(numbered(int64(len(a.events[topic]))), fields...)
 		a.events[topic] = append(a.events[topic], fields)
-	case kind == message.Delete:
+	case message.Delete:
 		fields = nil
 		delete(a.values, topic)
 	default:

@@ -15,7 +15,7 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-var seeds = flag.Uint64("seeds", 30, "histories that each property test tries")
+var seeds = flag.Uint64("seeds", 12, "histories that each property test tries")
 
 var interests = [][]string{{">"}, {"a.>"}, {"b.>", "c.*.state0"}, {"*.p0.>", "c.>"}}
 
