@@ -30,10 +30,11 @@ func (r Record) String() string { return string(r.appendJSON(nil)) }
 
 // CheckNames returns an error if two fields share a name, in r or in a list within it.
 func (r Record) CheckNames() error {
-	// One bit per hash of a name clears most records without comparing any two names.
-	var seen [16]uint64
+	// Two bits per hash of a name clear most records without comparing any two names.
+	var filter [128]uint64
+	const maxFiltered = 4 * len(filter)
 	var names map[string]bool
-	if len(r) > 4*len(seen) {
+	if len(r) > maxFiltered {
 		names = make(map[string]bool, len(r))
 	}
 	for i := range r {
@@ -43,9 +44,9 @@ func (r Record) CheckNames() error {
 			repeated, names[name] = names[name], true
 		} else {
 			hash := maphash.String(nameSeed, name)
-			word, bit := &seen[hash>>6%uint64(len(seen))], uint64(1)<<(hash%64)
-			repeated = *word&bit != 0 && slices.ContainsFunc(r[:i], func(f Field) bool { return f.Name == name })
-			*word |= bit
+			word, bits := &filter[hash>>12%uint64(len(filter))], uint64(1)<<(hash%64)|uint64(1)<<(hash>>6%64)
+			repeated = *word&bits == bits && slices.ContainsFunc(r[:i], func(f Field) bool { return f.Name == name })
+			*word |= bits
 		}
 		if repeated {
 			return fmt.Errorf("field %.40q appears twice", name)

@@ -155,7 +155,8 @@ func CheckRecord(body []byte) error { return checkRecord(body, 1) }
 
 func checkRecord(body []byte, depth int) error {
 	var value Value
-	for r := wire.NewReader(body); r.More(); {
+	r := wire.NewReader(body)
+	for r.Skip(plainFields(body)); r.More(); r.Skip(plainFields(body[r.Offset():])) {
 		name := ReadFieldName(&r)
 		value.read(&r, depth)
 		if err := r.Err(); err != nil {
@@ -163,6 +164,34 @@ func checkRecord(body []byte, depth int) error {
 		}
 	}
 	return nil
+}
+
+// plainFields returns the length of the valid fields at the start of body that have a short ASCII name
+// and an ordinary number. Those are most of market data, and need a fraction of the general check.
+func plainFields(body []byte) (size int) {
+	for size < len(body) {
+		tagAt := size + 1 + int(body[size])
+		if body[size]-1 >= 0x7f || tagAt >= len(body) {
+			break
+		}
+		var high byte
+		for _, c := range body[size+1 : tagAt] {
+			high |= c
+		}
+		tag, last := body[tagAt], tagAt
+		if tag == tagInt || tag-tagScaled <= maxScale {
+			for last++; last < len(body) && body[last] >= 0x80; {
+				last++
+			}
+		} else if tag < tagSmallInt {
+			break
+		}
+		if high >= utf8.RuneSelf || last == len(body) || last-tagAt >= binary.MaxVarintLen64 {
+			break
+		}
+		size = last + 1
+	}
+	return size
 }
 
 func checkList(list []byte, depth int) error {

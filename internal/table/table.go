@@ -110,6 +110,14 @@ func (t *Table) set(slot *Slot, r *wire.Reader) {
 	t.count(slot, +1)
 }
 
+// Overwrite sets a slot without noting the change, for an owner that has no readers to bring up to date.
+func (t *Table) Overwrite(at int, value *message.Value) {
+	slot := &t.Slots[at]
+	t.count(slot, -1)
+	slot.Value = *value
+	t.count(slot, +1)
+}
+
 func (t *Table) count(slot *Slot, sign int32) {
 	if slot.Value.IsNull() {
 		t.vacant += sign

@@ -50,6 +50,9 @@ func (r *Reader) More() bool { return r.offset < len(r.data) }
 // Offset is the number of bytes consumed.
 func (r *Reader) Offset() int { return r.offset }
 
+// Skip consumes bytes that the caller knows to be there.
+func (r *Reader) Skip(size int) { r.offset += size }
+
 // Byte reads one byte.
 func (r *Reader) Byte(part string) byte {
 	if r.offset < len(r.data) {
@@ -93,6 +96,11 @@ func (r *Reader) Varint(part string) int64 {
 
 // Bytes reads a length and that many bytes. The result points into the input.
 func (r *Reader) Bytes(part string) []byte {
+	if rest := r.data[r.offset:]; len(rest) > 0 && rest[0] < 0x80 && int(rest[0]) < len(rest) { // as short as most names are
+		end := 1 + int(rest[0])
+		r.offset += end
+		return rest[1:end:end]
+	}
 	size := r.Uvarint(part)
 	if size > uint64(len(r.data)-r.offset) {
 		r.Fail(part, "cut short")
