@@ -45,7 +45,7 @@ type Publisher struct {
 
 	// Scratch, so that a write allocates nothing.
 	block, extensions []byte
-	touched           []int32
+	slots             []int32
 }
 
 // group is a session and the topics that it carries.

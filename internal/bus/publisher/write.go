@@ -24,13 +24,18 @@ func (p *Publisher) Publish(m *message.Message, now time.Duration) error {
 		}
 	}
 	var e message.Envelope
-	if err := p.encode(&e, t, m, now); err != nil {
+	familiar := p.findFamiliar(t, m)
+	if err := p.encode(&e, t, m, familiar, now); err != nil {
 		return fmt.Errorf("topic %q: %w", m.Topic, err)
 	}
 	if t.last.Kind == 0 {
 		p.remember(t)
 	}
-	p.apply(t, &e)
+	if t.follow(&e); familiar {
+		p.applyFamiliar(t, m.Fields)
+	} else {
+		p.apply(t, &e)
+	}
 	p.lastTime = e.Time
 	p.stats.Messages++
 	p.Live.Spend(t.group.Append(p.block, now), now)
@@ -39,8 +44,7 @@ func (p *Publisher) Publish(m *message.Message, now time.Duration) error {
 }
 
 // encode checks a message, leaves its block in p.block, and points e into that.
-func (p *Publisher) encode(e *message.Envelope, t *topic, m *message.Message, now time.Duration) error {
-	familiar := t.isFamiliar(m)
+func (p *Publisher) encode(e *message.Envelope, t *topic, m *message.Message, familiar bool, now time.Duration) error {
 	if !familiar {
 		if err := m.CheckShape(); err != nil {
 			return err
@@ -119,8 +123,8 @@ func (t *topic) identify(e *message.Envelope, m *message.Message) error {
 	return nil
 }
 
-// apply makes e the last message of t.
-func (p *Publisher) apply(t *topic, e *message.Envelope) {
+// follow makes e the last message of t.
+func (t *topic) follow(e *message.Envelope) {
 	last := &t.last
 	last.Seq, last.Time, last.Stale = e.Seq, e.Time, e.Stale
 	if e.Kind == message.Event {
@@ -128,14 +132,22 @@ func (p *Publisher) apply(t *topic, e *message.Envelope) {
 		return
 	}
 	last.Kind, last.Opaque, last.Extensions = message.Image, e.Opaque, append(last.Extensions[:0], e.Extensions...)
+	if e.Kind == message.Delete {
+		last.Kind = message.Delete
+	}
+}
+
+// apply stores the body of e.
+func (p *Publisher) apply(t *topic, e *message.Envelope) {
 	switch {
+	case e.Kind == message.Event:
 	case e.Kind == message.Delete:
-		last.Kind, t.value = message.Delete, table.Table{}
+		t.value = table.Table{}
 	case e.Opaque:
 		t.value.SetOpaque(e.Body)
 	case e.Kind == message.Image:
 		t.value.SetRecord(e.Body)
 	default:
-		p.touched, _ = t.value.Update(e.Body, p.touched[:0])
+		p.slots, _ = t.value.Update(e.Body, p.slots[:0])
 	}
 }

@@ -35,7 +35,11 @@ func newAuthor(network *sim.Network) *author {
 
 // randomFields sometimes returns a record that takes several packets.
 func randomFields(random *rand.Rand) (fields message.Record) {
-	for _, name := range random.Perm(5)[:1+random.IntN(3)] {
+	names := random.Perm(4)[:1+random.IntN(4)]
+	if random.IntN(4) > 0 {
+		slices.Sort(names) // as a feed handler keeps them, which a publisher has a quick path for
+	}
+	for _, name := range names {
 		value := message.Int(random.Int64())
 		switch random.IntN(20) {
 		case 0:
