@@ -23,6 +23,8 @@ const dialTimeout = 10 * time.Second
 // endpoint holds the flags that say which bus or server to use.
 type endpoint struct {
 	server, bus, networkInterface, configFile string
+
+	snapshotOnly bool // following ends with the snapshot
 }
 
 func (e *endpoint) addFlags(command *cobra.Command) {
@@ -81,8 +83,13 @@ func (e *endpoint) follow(ctx context.Context, command *cobra.Command, request c
 	if err != nil {
 		return failure(err)
 	}
+	var caughtUp <-chan struct{}
+	if e.snapshotOnly {
+		caughtUp = subscription.CaughtUp() // the bus holds the newest changes back until after the end mark
+	}
 	select {
 	case <-ctx.Done():
+	case <-caughtUp:
 	case <-subscription.Done():
 		err = errors.New("the bus can no longer be read")
 	}
@@ -90,6 +97,8 @@ func (e *endpoint) follow(ctx context.Context, command *cobra.Command, request c
 }
 
 func (e *endpoint) followServer(ctx context.Context, command *cobra.Command, request client.Request, handle message.Handler) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
 	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	connection, err := client.Dial(dialing, e.server, client.Options{
@@ -112,7 +121,11 @@ func (e *endpoint) followServer(ctx context.Context, command *cobra.Command, req
 		return err
 	}
 	defer connection.Close()
-	subscription, err := connection.Subscribe(request, handle)
+	subscription, err := connection.Subscribe(request, func(d *message.Delivery) {
+		if handle(d); e.snapshotOnly && d.Notice == message.NoticeSnapshotEnd {
+			stop()
+		}
+	})
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ type snap struct {
 }
 
 func snapCommand() *cobra.Command {
-	var s snap
+	s := snap{endpoint: endpoint{snapshotOnly: true}}
 	command := &cobra.Command{
 		Use:   "snap PATTERN...",
 		Short: "Print the current images and exit",
@@ -49,7 +49,7 @@ func (s *snap) run(command *cobra.Command, patterns []string) error {
 	}
 	ctx, stop := context.WithTimeout(command.Context(), s.timeout)
 	defer stop()
-	got := snapshot{images: map[string]*message.Delivery{}, stop: stop}
+	got := snapshot{images: map[string]*message.Delivery{}}
 	if err := s.follow(ctx, command, client.Request{Patterns: patterns}, got.take); err != nil {
 		return err
 	}
@@ -75,10 +75,8 @@ func (s *snap) run(command *cobra.Command, patterns []string) error {
 	return exitError{exitIncomplete, fmt.Errorf("the snapshot is incomplete, so topics may be missing: %s", why)}
 }
 
-// snapshot gathers images up to the end mark. Changes that come before the mark are folded in.
+// snapshot gathers images, and folds in the changes that come with them.
 type snapshot struct {
-	stop func()
-
 	mu                sync.Mutex
 	images            map[string]*message.Delivery
 	ended, incomplete bool
@@ -88,10 +86,8 @@ func (s *snapshot) take(d *message.Delivery) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
-	case s.ended:
 	case d.Notice == message.NoticeSnapshotEnd:
 		s.ended, s.incomplete = true, d.Incomplete
-		s.stop()
 	case d.Notice == message.NoticeStale || d.Notice == message.NoticeLive:
 		if image := s.images[d.Topic]; image != nil {
 			image.Stale = d.Cause
