@@ -102,7 +102,7 @@ func TestJSONErrorsNameThePlaceAndTheCause(t *testing.T) {
 		`[1]`:                                          "expected a JSON object",
 		`topic,kind`:                                   "column 2: invalid character 'o' in literal true (expecting 'r')",
 		`{"topic":"a",}`:                               "column 13: invalid character ',' at start of value",
-		`{"topic":"a"`:                                 "column 13: unexpected EOF",
+		`{"topic":"a"`:                                 "column 13: unexpected EOF; a line holds one whole JSON object",
 		"{\"topic\":\"\xe9a\"}":                        "column 11: invalid UTF-8",
 		`{}`:                                           `a message needs a "topic"`,
 		`{"topic":"a"}`:                                "a message needs a kind: event, image, update or delete",

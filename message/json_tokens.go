@@ -103,6 +103,9 @@ func (t *tokens) check(err error) {
 	t.err = err
 	if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		t.err = fmt.Errorf("column %d: %w", syntax.ByteOffset+1, syntax.Err)
+		if errors.Is(err, io.ErrUnexpectedEOF) { // as in a JSON file that is laid out over many lines
+			t.err = fmt.Errorf("%w; a line holds one whole JSON object", t.err)
+		}
 	} else if path := strings.TrimPrefix(string(t.decoder.StackPointer()), "/"); path != "" {
 		t.err = fmt.Errorf("%.80q: %w", path, err)
 	}

@@ -84,9 +84,9 @@ func TestALongTapeKeepsItsOrderAndItsLineNumbers(t *testing.T) {
 
 func TestAFaultNamesItsLineAndStopsThere(t *testing.T) {
 	for want, rest := range map[string]io.Reader{
-		`f:3: column 10: unexpected EOF`: strings.NewReader(`{"topic":` + "\n" + second),
-		`f:3: no`:                        strings.NewReader(`{"topic":"refused","kind":"event"}` + "\n" + second),
-		`f:3: timeout`:                   io.MultiReader(strings.NewReader(second[:9]), iotest.ErrReader(iotest.ErrTimeout)),
+		`f:3: column 10: unexpected EOF; a line holds one whole JSON object`: strings.NewReader(`{"topic":` + "\n" + second),
+		`f:3: no`:      strings.NewReader(`{"topic":"refused","kind":"event"}` + "\n" + second),
+		`f:3: timeout`: io.MultiReader(strings.NewReader(second[:9]), iotest.ErrReader(iotest.ErrTimeout)),
 		`f:3: the line is longer than the limit of 8.0 KiB, which is 8 times the bus's max_message`: strings.NewReader(strings.Repeat("x", 9000)),
 	} {
 		calls, published, err := play(io.MultiReader(strings.NewReader(first+"\n\n"), rest), Options{MaxMessage: 1024})
