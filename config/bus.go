@@ -87,9 +87,19 @@ type busFile struct {
 	Listeners any `toml:"listener"`
 	Server    any `toml:"server"`
 	Limits    any `toml:"limits"`
+	Upstream  any `toml:"upstream"`
+	Users     any `toml:"user"`
+	Roles     any `toml:"role"`
+	JWT       any `toml:"jwt"`
+	Audit     any `toml:"audit"`
 }
 
-func (b *busFile) check(f *faults) { b.Bus.check(f) }
+func (b *busFile) check(f *faults) {
+	b.Bus.check(f)
+	if f.has("upstream") {
+		f.add("upstream", errors.New("this is the file of a relay, which has no bus"))
+	}
+}
 
 // LoadBus reads the [bus] table of a file, so that a publisher can share a server's.
 // It does not look inside the server's other tables.

@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"os"
+	"path/filepath"
 	"reflect"
 	"regexp"
 	"slices"
@@ -19,6 +21,7 @@ import (
 // decoded into plain maps and copied to the settings here, one value at a time.
 
 // setTable fills a struct. No number may be negative, and a field with the tag zero:"refuse" may not be 0 or "".
+// One with the tag is:"path" is taken from the file's folder, and one with is:"secret" is never quoted.
 func (f *faults) setTable(target reflect.Value, path string, table map[string]any) {
 	fields := fieldsByKey(target.Type())
 	for _, key := range slices.Sorted(maps.Keys(table)) {
@@ -28,7 +31,13 @@ func (f *faults) setTable(target reflect.Value, path string, table map[string]an
 			continue
 		}
 		setting := target.FieldByIndex(field.Index)
+		if _, isText := table[key].(string); !isText && field.Tag.Get("is") == "secret" {
+			f.add(child(path, key), errors.New("must be a string in quotes"))
+		}
 		f.set(setting, child(path, key), table[key])
+		if field.Tag.Get("is") == "path" && !setting.IsZero() && !filepath.IsAbs(setting.String()) {
+			setting.SetString(filepath.Join(filepath.Dir(f.file), setting.String()))
+		}
 		if field.Tag.Get("zero") == "refuse" && setting.IsZero() {
 			f.add(child(path, key), fmt.Errorf("must not be %#v; leave the key out for the default", setting.Interface()))
 		}
@@ -37,8 +46,10 @@ func (f *faults) setTable(target reflect.Value, path string, table map[string]an
 
 func fieldsByKey(table reflect.Type) map[string]reflect.StructField {
 	fields := map[string]reflect.StructField{}
-	for field := range table.Fields() {
-		fields[field.Tag.Get("toml")] = field
+	for _, field := range reflect.VisibleFields(table) {
+		if !field.Anonymous {
+			fields[field.Tag.Get("toml")] = field
+		}
 	}
 	return fields
 }
@@ -85,7 +96,18 @@ func setScalar(target reflect.Value, path string, value any) error {
 			target.SetString(text)
 			return nil
 		}
+	case float64:
+		if target.CanFloat() {
+			if !(value >= 0) || math.IsInf(value, 0) {
+				return errors.New("must be finite and not negative")
+			}
+			target.SetFloat(value)
+			return nil
+		}
 	case int64:
+		if target.CanFloat() {
+			return setScalar(target, path, float64(value))
+		}
 		if target.CanInt() && target.Type() != reflect.TypeFor[Duration]() {
 			if value < 0 {
 				return errors.New("must not be negative")
@@ -110,6 +132,8 @@ func describeType(t reflect.Type, path string) string {
 		return sizeForm
 	case kind == reflect.String:
 		return "a string in quotes"
+	case kind == reflect.Float64:
+		return "a number"
 	case kind == reflect.Bool:
 		return "true or false"
 	case kind == reflect.Struct:

@@ -4,17 +4,20 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"github.com/spillway/spillway/message"
 )
 
 // Fanout is the configuration of the fan-out server.
 type Fanout struct {
 	Bus       Bus        `toml:"bus"`
+	Upstream  Upstream   `toml:"upstream"`
 	Admin     Admin      `toml:"admin"`
 	Listeners []Listener `toml:"listener"`
 	Server    Server     `toml:"server"`
 	Limits    Limits     `toml:"limits"`
+	Users     []User     `toml:"user"`
+	Roles     []Role     `toml:"role"`
+	JWT       JWT        `toml:"jwt"`
+	Audit     Audit      `toml:"audit"`
 }
 
 // Server is the [server] table.
@@ -38,6 +41,8 @@ type Limits struct {
 	CachedBytes     Size     `toml:"cached_bytes" zero:"refuse"`
 	Handshake       Duration `toml:"handshake" zero:"refuse"`
 	ClientSilence   Duration `toml:"client_silence" zero:"refuse"`
+	ResumeBytes     Size     `toml:"resume_bytes"` // recent events, kept for clients that come back
+	ResumeWindow    Duration `toml:"resume_window"`
 }
 
 // maxLoops is the most event loops that the network library runs.
@@ -65,7 +70,10 @@ func DefaultFanout() *Fanout {
 			CachedBytes:     4 << 30,
 			Handshake:       Duration(5 * time.Second),
 			ClientSilence:   Duration(30 * time.Second),
+			ResumeBytes:     64 << 20,
+			ResumeWindow:    Duration(time.Minute),
 		},
+		JWT: JWT{UserClaim: "sub", GroupsClaim: "groups"},
 	}
 }
 
@@ -80,13 +88,13 @@ func LoadFanout(path string) (*Fanout, error) {
 
 func (c *Fanout) check(f *faults) {
 	c.Bus.check(f)
-	checkAddresses(f, c.Admin, c.Listeners, "tcp")
+	c.Upstream.check(f)
+	checkAddresses(f, c.Admin, c.Listeners, streamSchemes...)
+	c.checkAccess(f)
 	if len(c.Server.Topics) == 0 {
 		f.add("server.topics", errors.New(`needs at least one pattern; ">" is every topic`))
 	}
-	for i, pattern := range c.Server.Topics {
-		f.add(element("server.topics", i), message.CheckPattern(pattern))
-	}
+	checkPatterns(f, "server.topics", c.Server.Topics)
 	if c.Server.Loops > maxLoops {
 		f.add("server.loops", fmt.Errorf("must be at most %d", maxLoops))
 	}

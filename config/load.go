@@ -18,12 +18,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
-
-// maxFileSize is far above any real file, and refuses a tape or a device given by mistake.
-const maxFileSize = 4 << 20
 
 // Error is one fault in a file. The loaders return all of them, joined, in the order of their lines.
 type Error struct {
@@ -61,12 +56,9 @@ func load(path string, into settings) error {
 }
 
 func read(name string, file io.Reader, into settings) error {
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxFileSize+1))
+	text, err := readText(file)
 	if err != nil {
-		return err
-	}
-	if len(text) > maxFileSize {
-		return &Error{File: name, Err: fmt.Errorf("the file is longer than the limit of %s", Size(maxFileSize))}
+		return &Error{File: name, Err: err}
 	}
 	var tree map[string]any
 	if err := toml.Unmarshal(text, &tree); err != nil {
@@ -115,6 +107,18 @@ func (f *faults) add(path string, err error) {
 	}
 	f.failed[path] = true
 	f.list = append(f.list, &Error{File: f.file, Line: line, Key: printable(listIndex.ReplaceAllString(path, "")), Err: err})
+}
+
+// has reports whether the file sets path, or anything under it.
+func (f *faults) has(path string) bool { return f.lines[path] != 0 }
+
+// refuseKeys adds a fault for each of a table's keys that the file sets.
+func refuseKeys(f *faults, table, reason string, keys ...string) {
+	for _, key := range keys {
+		if f.has(child(table, key)) {
+			f.add(child(table, key), errors.New(reason))
+		}
+	}
 }
 
 var listIndex = regexp.MustCompile(`\[\d+\]`)
