@@ -3,12 +3,15 @@
 package loop
 
 import (
+	"crypto/x509"
 	"net"
 	"slices"
 	"time"
 
 	"github.com/panjf2000/gnet/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/spillway/spillway/internal/transport"
 )
 
 // maxUnsent is how much a socket holds beyond what the network has taken. Those bytes cannot be merged.
@@ -20,34 +23,84 @@ type Conn struct {
 	socket   gnet.Conn
 	blocked  bool
 	ending   bool
+	finished bool // the layers have ended, and the socket only lingers
 	loop     *Loop
 	protocol Protocol
 	remote   string
+	listener int
+	layers   *transport.Layers // nil for plain TCP
 }
 
 // Remote returns the peer's address.
 func (c *Conn) Remote() string { return c.remote }
 
+// Listener returns the number that was given to [Loop.Add].
+func (c *Conn) Listener() int { return c.listener }
+
+// Certificate returns the client's certificate if it has been verified, or else nil.
+func (c *Conn) Certificate() *x509.Certificate { return c.layers.Certificate() }
+
 // Write sends data, and keeps a copy of what the socket does not take. There is
 // no limit to that, so the caller must stop while the connection is blocked.
 func (c *Conn) Write(data []byte) {
-	if c.socket == nil {
-		return
-	}
-	_, _ = c.socket.Write(data) // a failure closes the connection
-	if c.socket != nil && !c.blocked && c.socket.OutboundBuffered() > 0 {
-		c.blocked = true
-		c.loop.blocked.add(c)
+	if c.layers == nil {
+		(*bare)(c).Send(nil, data)
+	} else {
+		c.layers.Write(data)
 	}
 }
 
 // Blocked reports whether the connection can take nothing now.
-func (c *Conn) Blocked() bool { return c.blocked || c.socket == nil }
+func (c *Conn) Blocked() bool { return c.finished || (*bare)(c).Blocked() }
 
 // CloseWrite ends the output once all of it has been sent.
 func (c *Conn) CloseWrite() {
-	if c.ending = true; !c.Blocked() {
+	if c.layers != nil {
+		c.layers.CloseWrite()
+	}
+	if c.ending = true; !(*bare)(c).Blocked() {
 		_ = unix.Shutdown(c.socket.Fd(), unix.SHUT_WR) // if the peer has gone, the next read says so
+	}
+}
+
+func (c *Conn) receive(data []byte, now time.Time) {
+	deliver := func(carried []byte) {
+		if c.socket != nil { // an earlier part of the same input may have closed it
+			c.protocol.Receive(carried, now)
+		}
+	}
+	switch {
+	case c.layers == nil:
+		deliver(data)
+	case c.finished:
+	case !c.layers.Receive(data, deliver):
+		c.finished = true
+		c.CloseWrite()
+		time.AfterFunc(transport.Linger, func() { c.loop.Post(c.Close) })
+	}
+}
+
+// bare is a connection under its layers.
+type bare Conn
+
+func (b *bare) Remote() string { return b.remote }
+func (b *bare) Blocked() bool  { return b.blocked || b.socket == nil }
+
+func (b *bare) Send(head, body []byte) {
+	// A failure closes the connection.
+	switch parts := &b.loop.parts; {
+	case b.socket == nil, b.ending:
+		return
+	case len(head) == 0:
+		_, _ = b.socket.Write(body)
+	default:
+		parts[0], parts[1] = head, body
+		_, _ = b.socket.Writev(parts[:])
+		clear(parts[:])
+	}
+	if !b.Blocked() && b.socket.OutboundBuffered() > 0 {
+		b.blocked = true
+		b.loop.blocked.add((*Conn)(b))
 	}
 }
 

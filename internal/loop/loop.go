@@ -16,6 +16,8 @@ import (
 
 	"github.com/panjf2000/gnet/v2"
 	"golang.org/x/sys/unix"
+
+	"github.com/spillway/spillway/internal/transport"
 )
 
 // Owner is what a loop works for. Its methods run on the loop.
@@ -55,6 +57,8 @@ type Loop struct {
 	inside  bool    // a callback is running, so closes must wait
 	closed  []*Conn // not yet reported
 	blocked blockedConns
+	scratch transport.Scratch
+	parts   [2][]byte // of one write
 }
 
 // New prepares a loop. It calls nothing of its owner before [Loop.Start].
@@ -102,10 +106,11 @@ func (l *Loop) Stop() error {
 	return errors.Join(err, l.bell.Close())
 }
 
-// Add moves a connection to the loop. It must not be called on the loop, nor after [Loop.Stop].
-func (l *Loop) Add(conn *net.TCPConn) error {
+// Add moves a connection to the loop, with its layers if it has any, and the number of
+// its listener. It must not be called on the loop, nor after [Loop.Stop].
+func (l *Loop) Add(conn *net.TCPConn, layers *transport.Layers, listener int) error {
 	limitUnsent(conn)
-	_, err := l.engine.EnrollContext(conn, &Conn{loop: l, remote: conn.RemoteAddr().String()})
+	_, err := l.engine.EnrollContext(conn, &Conn{loop: l, remote: conn.RemoteAddr().String(), layers: layers, listener: listener})
 	return err
 }
 
@@ -118,13 +123,19 @@ func (l *Loop) Ring() {
 	}
 }
 
+// Post runs a function on the loop, between turns and after those posted before it. Any goroutine
+// may call it, the loop's too, and it does not wait. Once the loop has stopped the function never runs.
+func (l *Loop) Post(task func()) {
+	l.mutex.Lock()
+	l.tasks = append(l.tasks, task)
+	l.mutex.Unlock()
+	l.Ring()
+}
+
 // Ask runs a function on the loop, between turns, and waits for its result or for the context.
 func Ask[T any](ctx context.Context, l *Loop, question func() T) (answer T, err error) {
 	done := make(chan T, 1)
-	l.mutex.Lock()
-	l.tasks = append(l.tasks, func() { done <- question() })
-	l.mutex.Unlock()
-	l.Ring()
+	l.Post(func() { done <- question() })
 	select {
 	case answer = <-done:
 		return answer, nil
@@ -171,7 +182,12 @@ func (e *events) OnOpen(socket gnet.Conn) ([]byte, gnet.Action) {
 	if conn, ok := socket.Context().(*Conn); ok {
 		l, now := e.loop, time.Now()
 		l.inside, conn.socket = true, socket
-		conn.protocol = l.owner.Open(conn, now)
+		if conn.layers != nil {
+			conn.layers.Attach((*bare)(conn), &l.scratch)
+		}
+		if conn.protocol = l.owner.Open(conn, now); conn.layers != nil {
+			conn.receive(nil, now)
+		}
 		l.finish(now)
 	}
 	return nil, gnet.None
@@ -182,7 +198,7 @@ func (e *events) OnTraffic(socket gnet.Conn) gnet.Action {
 	data, _ := socket.Next(-1) // asking for everything cannot fail
 	l.inside = true
 	if conn, ok := socket.Context().(*Conn); ok {
-		conn.protocol.Receive(data, now)
+		conn.receive(data, now)
 	} else {
 		l.turn(now)
 	}

@@ -70,7 +70,7 @@ func (o *owner) connect() (net.Conn, *probe) {
 	o.t.Cleanup(func() { client.Close() })
 	accepted, err := o.listener.AcceptTCP()
 	require.NoError(o.t, err)
-	require.NoError(o.t, o.Add(accepted))
+	require.NoError(o.t, o.Add(accepted, nil, 0))
 	return client, <-o.opened
 }
 

@@ -12,9 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/spillway/spillway/config"
+	"github.com/spillway/spillway/internal/transport"
 )
 
 const (
@@ -25,20 +24,25 @@ const (
 	acceptPause   = 50 * time.Millisecond
 )
 
-// door accepts connections and gives them to the shards. gnet's own
+// door accepts connections, shakes hands, and gives them to the shards. gnet's own
 // listeners would stop the whole server when descriptors run out.
 type door struct {
 	listeners []net.Listener
-	accepting sync.WaitGroup
-	handovers errgroup.Group
+	acceptors atomic.Pointer[[]*transport.Acceptor] // one for each listener
+	cancel    context.CancelFunc
+	working   sync.WaitGroup
+	handovers chan struct{}
 	admitted  atomic.Int64 // connections that count against the limit
 	errors    atomic.Uint64
 }
 
-func (d *door) listen(listeners []config.Listener) error {
+func (d *door) listen(s *Server, settings *config.Fanout) error {
+	if err := d.configure(s, settings); err != nil {
+		return err
+	}
 	listen := net.ListenConfig{KeepAlive: -1} // the protocol has heartbeats
 	listen.SetMultipathTCP(false)             // its sockets are slower
-	for _, l := range listeners {
+	for _, l := range settings.Listeners {
 		listener, err := listen.Listen(context.Background(), "tcp", l.Address())
 		if err != nil {
 			return fmt.Errorf("listener: %w", err)
@@ -48,16 +52,26 @@ func (d *door) listen(listeners []config.Listener) error {
 	return nil
 }
 
+func (d *door) acceptor(index int) *transport.Acceptor { return (*d.acceptors.Load())[index] }
+
+func (d *door) urls() (urls []string) {
+	for index, listener := range d.listeners {
+		urls = append(urls, fmt.Sprintf("%s://%s", d.acceptor(index).Scheme, listener.Addr()))
+	}
+	return urls
+}
+
 func (d *door) open(s *Server) {
-	d.handovers.SetLimit(maxHandovers)
-	for _, listener := range d.listeners {
-		d.accepting.Go(func() { d.accept(s, listener.(*net.TCPListener)) })
+	ctx, cancel := context.WithCancel(context.Background())
+	d.cancel, d.handovers = cancel, make(chan struct{}, maxHandovers)
+	for index := range d.listeners {
+		d.working.Go(func() { d.accept(ctx, s, index) })
 	}
 }
 
-func (d *door) accept(s *Server, listener *net.TCPListener) {
+func (d *door) accept(ctx context.Context, s *Server, index int) {
 	for {
-		conn, err := listener.AcceptTCP()
+		conn, err := d.listeners[index].(*net.TCPListener).AcceptTCP()
 		switch {
 		case errors.Is(err, net.ErrClosed):
 			return
@@ -65,12 +79,13 @@ func (d *door) accept(s *Server, listener *net.TCPListener) {
 			d.failed(s, err)
 			time.Sleep(acceptPause)
 		default:
-			d.handOver(s, conn)
+			d.receive(ctx, s, conn, index)
 		}
 	}
 }
 
-func (d *door) handOver(s *Server, conn *net.TCPConn) {
+// receive counts a handshake as a connection. With a smaller limit of their own, a few that stalled would keep all others out.
+func (d *door) receive(ctx context.Context, s *Server, conn *net.TCPConn, index int) {
 	emptiest := slices.MinFunc(s.shards, func(a, b *shard) int { return int(a.sockets.Load() - b.sockets.Load()) })
 	if int(emptiest.sockets.Load())*len(s.shards) >= s.settings.Load().Limits.Connections+maxTurnedAway {
 		s.refusals.WithLabelValues(tooManyConnections).Inc()
@@ -78,14 +93,21 @@ func (d *door) handOver(s *Server, conn *net.TCPConn) {
 		return
 	}
 	emptiest.sockets.Add(1)
-	d.handovers.Go(func() error {
-		if err := emptiest.loop.Add(conn); err != nil {
+	d.working.Go(func() {
+		if layers, ok := d.acceptor(index).Accept(ctx, conn); !ok || !d.handOver(s, emptiest, conn, layers, index) {
 			emptiest.sockets.Add(-1)
-			conn.Close()
-			d.failed(s, err)
 		}
-		return nil
 	})
+}
+
+func (d *door) handOver(s *Server, to *shard, conn *net.TCPConn, layers *transport.Layers, index int) bool {
+	d.handovers <- struct{}{} // each holds a second descriptor meanwhile
+	defer func() { <-d.handovers }()
+	err := to.loop.Add(conn, layers, index)
+	if err != nil {
+		d.failed(s, err)
+	}
+	return err == nil
 }
 
 func (d *door) failed(s *Server, err error) {
@@ -106,6 +128,8 @@ func (d *door) close() {
 	for _, listener := range d.listeners {
 		listener.Close()
 	}
-	d.accepting.Wait()
-	_ = d.handovers.Wait() // none returns an error
+	if d.cancel != nil {
+		d.cancel()
+	}
+	d.working.Wait()
 }

@@ -69,7 +69,7 @@ func Start(settings *config.Fanout, log *slog.Logger) (*Server, error) {
 }
 
 func (s *Server) start(settings *config.Fanout) (err error) {
-	if err := s.door.listen(settings.Listeners); err != nil {
+	if err := s.door.listen(s, settings); err != nil {
 		return err
 	}
 	if s.adminAt, err = net.Listen("tcp", settings.Admin.Listen); err != nil {
@@ -97,12 +97,7 @@ func (s *Server) start(settings *config.Fanout) (err error) {
 }
 
 // URLs returns the listeners' addresses, with the ports that they were given.
-func (s *Server) URLs() (urls []string) {
-	for _, listener := range s.door.listeners {
-		urls = append(urls, "tcp://"+listener.Addr().String())
-	}
-	return urls
-}
+func (s *Server) URLs() []string { return s.door.urls() }
 
 // Loops returns the number of event loops.
 func (s *Server) Loops() int { return len(s.shards) }

@@ -22,8 +22,12 @@ import (
 func (s *Server) Reload(settings *config.Fanout) error {
 	fixed := *s.settings.Load()
 	fixed.Limits = settings.Limits
+	fixed.Listeners = withReloadable(fixed.Listeners, settings.Listeners)
 	if keys := differences("", reflect.ValueOf(fixed), reflect.ValueOf(*settings)); keys != nil {
 		return fmt.Errorf("only a restart can change %s", strings.Join(keys, ", "))
+	}
+	if err := s.door.configure(s, settings); err != nil {
+		return err
 	}
 	s.settings.Store(settings)
 	_, err := askShards(s, func(shard *shard) struct{} {

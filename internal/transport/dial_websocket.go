@@ -43,10 +43,7 @@ func dialWebSocket(conn net.Conn, u *url.URL) (net.Conn, error) {
 	dialer := ws.Dialer{Protocols: []string{Subprotocol}, OnStatusError: func(status int, _ []byte, response io.Reader) {
 		refusal = fmt.Errorf("refused with status %d: %.200q", status, readRefusal(response))
 	}}
-	buffered, _, err := dialer.Upgrade(struct {
-		io.Reader
-		io.Writer
-	}{io.LimitReader(conn, maxResponse), conn}, u)
+	buffered, _, err := dialer.Upgrade(readWriter{io.LimitReader(conn, maxResponse), conn}, u)
 	switch {
 	case refusal != nil:
 		return nil, refusal
