@@ -123,11 +123,11 @@ func (c *Fanout) checkAdmission(f *faults, path string, l Listener) {
 	switch {
 	case !l.Anonymous && f.has(child(path, "anonymous")) && c.AdmitsAnonymous(l):
 		f.add(child(path, "anonymous"), errors.New("false needs a way to log in: a [[user]], [jwt] or client_ca"))
-	case c.AdmitsAnonymous(l) || l.ClientCA != "" || hasSecrets && l.TakesSecrets():
+	case c.AdmitsAnonymous(l) || l.ClientCA != "" && len(c.Users) > 0 || hasSecrets && l.TakesSecrets():
 	case hasSecrets:
 		f.add(child(path, "url"), fmt.Errorf("%.80q is beyond loopback, and passwords and tokens would reach it unencrypted; use tls or wss, or add plain_passwords = true to this [[listener]]", l.Address()))
 	default:
-		f.add(child(path, "url"), fmt.Errorf("nobody can log in at %.80q; configure a password, [jwt] or client_ca, or to let in anyone who can reach it, add anonymous = true to this [[listener]]", l.Address()))
+		f.add(child(path, "url"), fmt.Errorf("nobody can log in at %.80q; configure [jwt], or a [[user]] with a password or client_ca, or to let in anyone who can reach it, add anonymous = true to this [[listener]]", l.Address()))
 	}
 }
 

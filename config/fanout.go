@@ -43,6 +43,7 @@ type Limits struct {
 	ClientSilence   Duration `toml:"client_silence" zero:"refuse"`
 	ResumeBytes     Size     `toml:"resume_bytes"` // recent events, kept for clients that come back
 	ResumeWindow    Duration `toml:"resume_window"`
+	PublishedBytes  Size     `toml:"published_bytes" zero:"refuse"` // the state held for one publishing client
 }
 
 // maxLoops is the most event loops that the network library runs.
@@ -72,6 +73,7 @@ func DefaultFanout() *Fanout {
 			ClientSilence:   Duration(30 * time.Second),
 			ResumeBytes:     64 << 20,
 			ResumeWindow:    Duration(time.Minute),
+			PublishedBytes:  64 << 20,
 		},
 		JWT: JWT{UserClaim: "sub", GroupsClaim: "groups"},
 	}

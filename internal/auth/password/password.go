@@ -37,6 +37,8 @@ var (
 type Hash struct {
 	// Cost is the same for all hashes that take equally long to check.
 	Cost string
+	// Threads is how many processors a check can keep busy.
+	Threads int
 	// Matches does the hashing, which takes tens of milliseconds.
 	Matches func(password string) bool
 }
@@ -78,7 +80,7 @@ func parseArgon(parts []string) (Hash, error) {
 	if memory > maxMemory || uint64(memory)*uint64(passes) > maxWork {
 		return Hash{}, fmt.Errorf("the hash is too costly: m may be up to %d, and m times t up to %d", maxMemory, maxWork)
 	}
-	return Hash{Cost: parts[1], Matches: func(password string) bool {
+	return Hash{Cost: parts[1], Threads: int(lanes), Matches: func(password string) bool {
 		return subtle.ConstantTimeCompare(key, argon2.IDKey([]byte(password), salt, passes, memory, lanes, uint32(len(key)))) == 1
 	}}, nil
 }
@@ -92,7 +94,7 @@ func parseBcrypt(text []byte) (Hash, error) {
 	if cost > maxBcryptCost {
 		return Hash{}, fmt.Errorf("the hash is too costly: bcrypt's cost may be up to %d", maxBcryptCost)
 	}
-	return Hash{Cost: fmt.Sprint("bcrypt ", cost), Matches: func(password string) bool {
+	return Hash{Cost: fmt.Sprint("bcrypt ", cost), Threads: 1, Matches: func(password string) bool {
 		return bcrypt.CompareHashAndPassword(text, []byte(password)) == nil && len(password) <= maxBcryptLength
 	}}, nil
 }
