@@ -24,7 +24,7 @@ const (
 const unlimitedRate = 10 << 30
 
 func busConfig(t *trial, d direction) bus.Config {
-	return bus.Config{URL: string(d), Rate: unlimitedRate, NoOffload: t.NoOffload}
+	return bus.Config{URL: string(d), Rate: unlimitedRate, NoOffload: t.NoOffload, NoSpin: t.NoSpin}
 }
 
 type busPublisher struct {

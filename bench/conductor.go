@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/spillway/spillway/internal/testca"
 )
 
 // trial is one run of one load on one entrant: the job of a generator.
@@ -18,10 +20,14 @@ type trial struct {
 	entrant
 	Cores   cores
 	Port    int
-	Servers []int  // the processes whose CPU time and memory count
+	Servers []int // the processes whose CPU time and memory count
+	Files   tlsFiles
 	Data    string // the folder of tapes
 	Profile string // how the names of profiles begin, if any are wanted
 }
+
+// tlsFiles are the PEM files of every server that has TLS.
+type tlsFiles struct{ Authority, Certificate, Key string }
 
 func (t *trial) coresFor(core int) []int {
 	if t.Unpinned {
@@ -48,6 +54,9 @@ func conduct(p *plan) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
+	authority := testca.New(dir)
+	server := authority.Issue("server")
+	files := tlsFiles{authority.File, server.File, server.KeyFile}
 
 	printSetting(os.Stdout, p)
 	started, all, trials, failures := time.Now(), results{}, 0, 0
@@ -60,7 +69,7 @@ func conduct(p *plan) error {
 		for run := 0; run < p.Runs && (run == 0 || !l.Once); run++ {
 			for i := range l.Entrants {
 				e := l.Entrants[(i+run)%len(l.Entrants)] // none is always first
-				t := trial{load: l, entrant: e, Cores: p.Cores, Port: firstPort + 2*trials%portCount, Data: p.Data}
+				t := trial{load: l, entrant: e, Cores: p.Cores, Port: firstPort + 2*trials%portCount, Files: files, Data: p.Data}
 				if p.Profiles != "" {
 					t.Profile = filepath.Join(p.Profiles, fmt.Sprintf("%s.%s.%d", l.Name, e, run+1))
 				}

@@ -1,4 +1,4 @@
-// Command bench measures Spillway beside nats-server and Redis, and says which targets for speed are met.
+// Command bench measures Spillway beside nats-server, Redis and Centrifugo, and says which targets for speed are met.
 //
 //	go run ./bench                                 # everything, as Markdown
 //	go run ./bench -loads 'desk*' -runs 1          # some loads
@@ -27,6 +27,9 @@
 //
 // The peers' publisher is one pipelined connection. On the desk load Redis is also fed in
 // transactions, which makes it several times faster; that ratio has a row of its own.
+//
+// Over TLS and WebSocket every system's clients use the same code for those layers, and so does
+// a peer's publisher. Centrifugo speaks protobuf, and names channels by number.
 //
 // Spillway's bus has no server, so its subscriber has the servers' core. NATS is run both with
 // its server alone on that core and with nothing pinned, and the better figure counts.

@@ -44,6 +44,9 @@ func openPublisher(t *trial) (publisher, error) {
 	switch t.System {
 	case nats:
 		return dialPeer(t, natsConnect, appendNATSPublish)
+	case centrifugo:
+		out, err := dialPeer(t, string(appendCommand(nil, commandConnect, nil)), appendCentrifugoPublish)
+		return &centrifugoPublisher{out, make([]byte, readSize)}, err
 	case redis:
 		out, err := dialPeer(t, redisNoReplies, appendRedisPublish)
 		if t.Transactions {

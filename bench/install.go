@@ -11,9 +11,10 @@ import (
 )
 
 const (
-	fanoutPackage = "github.com/spillway/spillway/cmd/fanout"
-	natsPackage   = "github.com/nats-io/nats-server/v2@v2.15.3"
-	redisPackage  = "redis-server=8.8"
+	fanoutPackage     = "github.com/spillway/spillway/cmd/fanout"
+	natsPackage       = "github.com/nats-io/nats-server/v2@v2.15.3"
+	centrifugoPackage = "github.com/centrifugal/centrifugo/v6@v6.9.1"
+	redisPackage      = "redis-server=8.8"
 )
 
 // installServers returns the server of each system. It builds Spillway's, and
@@ -31,9 +32,9 @@ func installServers(systems []string) (map[string]string, error) {
 			programs[system] = filepath.Join(bin, "fanout")
 			err = runAloud(exec.Command("go", "build", "-o", programs[system], fanoutPackage))
 		case nats:
-			install := exec.Command("go", "install", natsPackage)
-			install.Env = append(os.Environ(), "GOBIN="+bin)
-			programs[system], err = findOrInstall(filepath.Join(bin, "nats-server"), install)
+			programs[system], err = findOrInstall(filepath.Join(bin, "nats-server"), goInstall(natsPackage, bin))
+		case centrifugo:
+			programs[system], err = findOrInstall(filepath.Join(bin, "centrifugo"), goInstall(centrifugoPackage, bin))
 		case redis:
 			prefix := filepath.Join(bin, "redis")
 			install := exec.Command("micromamba", "create", "-y", "-q", "-p", prefix, "-c", "conda-forge", redisPackage)
@@ -44,6 +45,12 @@ func installServers(systems []string) (map[string]string, error) {
 		}
 	}
 	return programs, nil
+}
+
+func goInstall(module, bin string) *exec.Cmd {
+	install := exec.Command("go", "install", module)
+	install.Env = append(os.Environ(), "GOBIN="+bin)
+	return install
 }
 
 func findOrInstall(installed string, install *exec.Cmd) (string, error) {

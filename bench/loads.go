@@ -11,15 +11,17 @@ import (
 
 // The systems.
 const (
-	spillway = "spillway"
-	nats     = "nats"
-	redis    = "redis"
+	spillway   = "spillway"
+	nats       = "nats"
+	redis      = "redis"
+	centrifugo = "centrifugo"
 )
 
 // entrant is a system in one configuration.
 type entrant struct {
 	System    string
 	NoOffload bool // Spillway's bus without UDP offload
+	NoSpin    bool // Spillway's subscribers sleep at once, without polling first
 	Unpinned  bool // server and clients share both cores as the kernel sees fit
 	// Redis writes to its clients after each 16 KiB that it reads. A publisher that
 	// saves up a burst and sends it as a transaction makes it batch far more.
@@ -30,6 +32,8 @@ func (e entrant) String() string {
 	switch {
 	case e.NoOffload:
 		return e.System + "-no-offload"
+	case e.NoSpin:
+		return e.System + "-no-spin"
 	case e.Unpinned:
 		return e.System + "-unpinned"
 	case e.Transactions:
@@ -55,6 +59,7 @@ type load struct {
 	Name, About string
 	Method      method
 	Entrants    []entrant
+	Scheme      string // tls, ws or wss; "" is plain TCP
 	Duration    time.Duration
 	Once        bool // more runs would add nothing, or take too long
 
@@ -70,7 +75,7 @@ type load struct {
 
 func allLoads(duration, stall time.Duration) []load {
 	ours, natsOnly := entrant{System: spillway}, entrant{System: nats}
-	pair := []entrant{ours, natsOnly}
+	pair, webPair := []entrant{ours, natsOnly}, []entrant{ours, {System: centrifugo}}
 	busEntrants := []entrant{ours, {System: spillway, NoOffload: true}, natsOnly, {System: nats, Unpinned: true}}
 
 	desk := load{
@@ -96,6 +101,9 @@ func allLoads(duration, stall time.Duration) []load {
 		desk.vary(desk.Name, desk.About, func(l *load) {
 			l.Entrants = append(slices.Clip(l.Entrants), entrant{System: redis, Transactions: true})
 		}),
+		desk.vary("desk-tls", "desk, over TLS 1.3", func(l *load) { l.Scheme, l.Entrants = "tls", pair }),
+		desk.vary("desk-ws", "desk, over WebSocket", func(l *load) { l.Scheme, l.Entrants = "ws", webPair }),
+		desk.vary("desk-wss", "desk, over WebSocket and TLS 1.3", func(l *load) { l.Scheme, l.Entrants = "wss", webPair }),
 		desk.vary("broadcast", "1,000 clients, all on the same 10 topics", func(l *load) { l.Topics, l.TopicsEach = 10, 10 }),
 		desk.vary("busy", "desk, paced at 400,000 deliveries/s", func(l *load) { l.Pace = 20_000 }),
 		desk.vary("quiet", "desk, paced at 20,000 deliveries/s", func(l *load) { l.Pace = 1000 }),
@@ -118,6 +126,7 @@ func allLoads(duration, stall time.Duration) []load {
 		bus,
 		bus.vary("bus-round-trip", "bus, with each message sent back before the next", func(l *load) {
 			l.Method, l.Duration = busRoundTrip, duration/2
+			l.Entrants = slices.Insert(slices.Clone(l.Entrants), 1, entrant{System: spillway, NoSpin: true})
 		}),
 		desk.vary("desk-client", "desk, through each system's Go client, all on the generator's core", func(l *load) {
 			l.Method, l.Entrants = realClients, pair

@@ -75,14 +75,14 @@ func parseFlags() (p plan, err error) {
 	for _, l := range allLoads(0, 0) {
 		loadNames = append(loadNames, l.Name)
 	}
-	systemNames := []string{spillway, nats, redis}
+	systemNames := []string{spillway, nats, redis, centrifugo}
 	loads := flag.String("loads", "", "comma-separated `names`, where * matches anything (default all): "+strings.Join(loadNames, ", "))
 	systems := flag.String("systems", "", "comma-separated `names` (default all): "+strings.Join(systemNames, ", "))
 	flag.IntVar(&p.Runs, "runs", 3, "runs of each load, of which the median is reported")
 	flag.DurationVar(&p.Duration, "duration", 2*time.Second, "measured time of a load; some loads take a multiple of it")
 	flag.DurationVar(&p.Stall, "stall", 9*time.Second, "how long the stalled clients stay; stalled-long takes ten times that")
 	flag.StringVar(&p.Data, "data", "../shared/data", "`folder` that holds tape/books.jsonl")
-	flag.StringVar(&p.Profiles, "profile", "", "`folder` for CPU profiles of Spillway and of the generator; profiling slows both")
+	flag.StringVar(&p.Profiles, "profile", "", "`folder` for profiles of Spillway's CPU and heap, and of the generator; profiling slows both")
 	flag.Parse()
 
 	switch {

@@ -71,8 +71,16 @@ func profileSelf(name string) error {
 	return pprof.StartCPUProfile(file)
 }
 
+// profileServer takes the heap as it is at the end of the load, or just before.
 func profileServer(t *trial) error {
-	response, err := http.Get(fmt.Sprintf("%s/debug/pprof/profile?seconds=%d", t.adminURL(), max(1, t.Duration/time.Second)))
+	if err := saveProfile(t, fmt.Sprint("profile?seconds=", max(1, int(t.Duration.Seconds()))), ".server.prof"); err != nil {
+		return err
+	}
+	return saveProfile(t, "heap", ".heap.prof")
+}
+
+func saveProfile(t *trial, page, suffix string) error {
+	response, err := http.Get(t.adminURL() + "/debug/pprof/" + page)
 	if err != nil {
 		return err
 	}
@@ -84,5 +92,5 @@ func profileServer(t *trial) error {
 	if err != nil {
 		return err
 	}
-	return os.WriteFile(t.Profile+".server.prof", profile, 0o644)
+	return os.WriteFile(t.Profile+suffix, profile, 0o644)
 }

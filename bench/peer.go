@@ -10,9 +10,9 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-// peerPublisher publishes to NATS or Redis, as many messages to a write as are waiting.
+// peerPublisher publishes to a peer, as many messages to a write as are waiting.
 type peerPublisher struct {
-	fd     int
+	link   *link
 	out    []byte
 	bodies *bodies
 	frame  framer
@@ -21,8 +21,8 @@ type peerPublisher struct {
 type framer func(dst []byte, topic string, body []byte) []byte
 
 func dialPeer(t *trial, greeting string, frame framer) (*peerPublisher, error) {
-	fd, err := dial(t.Port)
-	return &peerPublisher{fd: fd, out: []byte(greeting), bodies: newBodies(&t.load), frame: frame}, err
+	link, err := dialLink(t)
+	return &peerPublisher{link: link, out: []byte(greeting), bodies: newBodies(&t.load), frame: frame}, err
 }
 
 func (p *peerPublisher) publish(s stamp) error {
@@ -39,8 +39,9 @@ func (p *peerPublisher) publishLine(line *message.Delivery) error {
 }
 
 func (p *peerPublisher) flush() (done bool, err error) {
-	p.out, err = send(p.fd, p.out)
-	return len(p.out) == 0, err
+	err = p.link.write(p.out)
+	p.out = p.out[:0]
+	return len(p.link.unsent) == 0, err
 }
 
 const lineEnd = "\r\n"

@@ -3,13 +3,9 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // dialect is the least that a reader must know of a system's protocol.
@@ -43,7 +39,7 @@ func (t *tally) takeLatency() *histogram {
 type reader struct {
 	*tally
 	ledger  ledger
-	fd      int
+	link    *link
 	partial []byte // the start of a frame
 	out     []byte // not yet written
 	awaited int    // confirmations of subscriptions
@@ -76,7 +72,7 @@ const (
 type readers struct {
 	tally
 	dialect      dialect
-	port         int
+	trial        *trial
 	poller       *poller
 	all          []*reader
 	confirmed    int // so many of all have their subscriptions
@@ -88,10 +84,10 @@ type readers struct {
 func newReaders(t *trial) (*readers, error) {
 	records := t.Fields > 0
 	dialects := map[string]dialect{
-		spillway: newStreamDialect(&t.load), nats: natsDialect{records}, redis: redisDialect{records},
+		spillway: newStreamDialect(&t.load), nats: natsDialect{records}, redis: redisDialect{records}, centrifugo: centrifugoDialect{records},
 	}
 	poller, err := newPoller()
-	return &readers{dialect: dialects[t.System], port: t.Port, poller: poller, buffer: make([]byte, readSize)}, err
+	return &readers{dialect: dialects[t.System], trial: t, poller: poller, buffer: make([]byte, readSize)}, err
 }
 
 func (rs *readers) join(patterns []string, expected ledger) error {
@@ -100,11 +96,11 @@ func (rs *readers) join(patterns []string, expected ledger) error {
 
 func (rs *readers) connect(r *reader, patterns []string) (err error) {
 	r.tally = &rs.tally
-	if r.fd, err = dial(rs.port); err != nil {
+	if r.link, err = dialLink(rs.trial); err != nil {
 		return fmt.Errorf("connecting client %d: %w", len(rs.all)+1, err)
 	}
 	rs.dialect.greet(r, patterns)
-	if err := errors.Join(rs.poller.add(r.fd, len(rs.all)), r.flush()); err != nil {
+	if err := errors.Join(rs.poller.add(r.link.fd, len(rs.all)), r.flush()); err != nil {
 		return err
 	}
 	if rs.all = append(rs.all, r); len(rs.all)-rs.confirmed < joinBatch {
@@ -141,7 +137,7 @@ func (rs *readers) stall(count int) error {
 		return err
 	}
 	for _, r := range rs.all[len(rs.all)-count:] {
-		if err := rs.poller.remove(r.fd); err != nil {
+		if err := rs.poller.remove(r.link.fd); err != nil {
 			return err
 		}
 	}
@@ -164,28 +160,34 @@ func (rs *readers) wait(until time.Duration) error {
 	return rs.beat()
 }
 
-func (rs *readers) read(r *reader) error {
+func (rs *readers) read(r *reader) (err error) {
 	held := copy(rs.buffer, r.partial)
-	if held == len(rs.buffer) {
-		return fmt.Errorf("a frame is larger than %d bytes", len(rs.buffer))
+	for count, more := 0, true; more; {
+		if held == len(rs.buffer) {
+			return fmt.Errorf("a frame is larger than %d bytes", len(rs.buffer))
+		}
+		if count, more, err = r.link.read(rs.buffer[held:]); err != nil {
+			return err
+		}
+		if count == 0 {
+			break
+		}
+		rs.now = clock()
+		rs.bytes += uint64(count)
+		data := rs.buffer[:held+count]
+		used, err := rs.dialect.parse(r, data)
+		if err != nil {
+			return err
+		}
+		held = copy(rs.buffer, data[used:])
 	}
-	count, err := transfer(unix.SYS_READ, r.fd, rs.buffer[held:])
-	if count == 0 {
-		return cmp.Or(err, io.EOF)
-	}
-	rs.now = clock()
-	rs.bytes += uint64(count)
-	data := rs.buffer[:held+count]
-	used, err := rs.dialect.parse(r, data)
-	if err != nil {
-		return err
-	}
-	r.partial = append(r.partial[:0], data[used:]...)
+	r.partial = append(r.partial[:0], rs.buffer[:held]...)
 	return r.flush()
 }
 
-func (r *reader) flush() (err error) {
-	r.out, err = send(r.fd, r.out)
+func (r *reader) flush() error {
+	err := r.link.write(r.out)
+	r.out = r.out[:0]
 	return err
 }
 

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"debug/buildinfo"
 	"fmt"
 	"io"
 	"os/exec"
@@ -33,6 +34,10 @@ func printSetting(w io.Writer, p *plan) {
 		if version, err := exec.Command(p.Programs[peer], "--version").Output(); err == nil {
 			fmt.Fprintf(w, "%s", version)
 		}
+	}
+	// Built by go install, Centrifugo calls itself version 0.
+	if built, err := buildinfo.ReadFile(p.Programs[centrifugo]); err == nil {
+		fmt.Fprintln(w, "Centrifugo", built.Main.Version)
 	}
 	fmt.Fprintf(w, "Servers on core %d, load on core %d; medians of -runs %d, -duration %v, -stall %v\n",
 		p.Cores.Server, p.Cores.Load, p.Runs, p.Duration, p.Stall)

@@ -3,32 +3,57 @@
 package main
 
 import (
+	"bytes"
+	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"text/template"
 	"time"
+
+	"github.com/spillway/spillway/internal/transport"
 )
 
-// Each server's configuration, given its port and the one after. What is not named is the default.
+// Each server's configuration, as a template of the trial. What is not named is the default.
 var serverConfigs = map[string]string{
 	spillway: `
-[[listener]]
-url = "tcp://127.0.0.1:%[1]d"
 [admin]
-listen = "127.0.0.1:%[2]d"
+listen = "127.0.0.1:{{.AdminPort}}"
+[[listener]]
+url = "{{.URL}}"
+{{if .Secure}}
+certificate = "{{.Files.Certificate}}"
+key = "{{.Files.Key}}"
+{{end}}
 `,
 	// Thin readers do not answer pings, so none may fall due.
 	nats: `
-listen: "127.0.0.1:%[1]d"
+listen: "127.0.0.1:{{.Port}}"
 ping_interval: "1h"
+{{if .Secure}}
+tls { cert_file: "{{.Files.Certificate}}", key_file: "{{.Files.Key}}", handshake_first: true }
+{{end}}
+`,
+	// The same holds here. Clients need no token, and may publish.
+	centrifugo: `
+[http_server]
+address = "127.0.0.1"
+port = {{.Port}}
+tls = { enabled = {{.Secure}}, cert_pem = "{{.Files.Certificate}}", key_pem = "{{.Files.Key}}" }
+[client]
+insecure = true
+ping_interval = "1h"
+[usage_stats]
+disabled = true
 `,
 	// Nothing goes to disk, and the floor load fits.
 	redis: `
 bind 127.0.0.1
-port %[1]d
+port {{.Port}}
 save ""
 appendonly no
 maxclients 12000
@@ -39,12 +64,23 @@ tcp-backlog 4096
 const startLimit = 20 * time.Second
 
 func (t *trial) address() string  { return fmt.Sprintf("127.0.0.1:%d", t.Port) }
-func (t *trial) adminURL() string { return fmt.Sprintf("http://127.0.0.1:%d", t.Port+1) }
+func (t *trial) adminURL() string { return fmt.Sprintf("http://127.0.0.1:%d", t.AdminPort()) }
+
+// These are exported for the templates.
+
+func (t *trial) AdminPort() int { return t.Port + 1 }
+func (t *trial) URL() string    { return cmp.Or(t.Scheme, "tcp") + "://" + t.address() }
+func (t *trial) Secure() bool   { return transport.Scheme(t.Scheme).Secure() }
 
 // startServer returns once the trial's server is ready.
 func startServer(t *trial, program, dir string, log *os.File) (*exec.Cmd, error) {
 	config := filepath.Join(dir, t.System+".conf")
-	if err := os.WriteFile(config, fmt.Appendf(nil, serverConfigs[t.System], t.Port, t.Port+1), 0o600); err != nil {
+	if t.System == centrifugo {
+		config += ".toml" // it goes by the name
+	}
+	var text bytes.Buffer
+	err := template.Must(template.New("").Parse(serverConfigs[t.System])).Execute(&text, t)
+	if err := errors.Join(err, os.WriteFile(config, text.Bytes(), 0o600)); err != nil {
 		return nil, err
 	}
 	server := child(program, "--config", config)

@@ -19,15 +19,19 @@ type target struct {
 }
 
 var (
-	bothPeers    = []string{nats, redis}
-	onlyNATS     = []string{nats}
-	batchedRedis = []string{entrant{System: redis, Transactions: true}.String()}
-	busNATS      = []string{nats, entrant{System: nats, Unpinned: true}.String()}
+	bothPeers      = []string{nats, redis}
+	onlyNATS       = []string{nats}
+	onlyCentrifugo = []string{centrifugo}
+	batchedRedis   = []string{entrant{System: redis, Transactions: true}.String()}
+	busNATS        = []string{nats, entrant{System: nats, Unpinned: true}.String()}
 )
 
 var targets = []target{
 	{"desk", "10x the better peer's deliveries/s", []string{"desk"}, bothPeers, withBounds(fasterBy(10))},
 	{"desk", "the same, with Redis fed 1,024 messages to a transaction", []string{"desk"}, batchedRedis, withBounds(fasterBy(10))},
+	{"WebSocket", "8x Centrifugo's deliveries/s", []string{"desk-ws"}, onlyCentrifugo, withBounds(fasterBy(8))},
+	{"WebSocket", "at most 1/3 of Centrifugo's memory", []string{"desk-ws"}, onlyCentrifugo, smallerBy(3, memory, showMemory)},
+	{"TLS", "8x the deliveries/s of NATS with TLS", []string{"desk-tls"}, onlyNATS, withBounds(fasterBy(8))},
 	{"broadcast", "2.5x the better peer's deliveries/s", []string{"broadcast"}, bothPeers, withBounds(fasterBy(2.5))},
 	{"busy", "p99 at most 1/5 of NATS's", []string{"busy"}, onlyNATS, soonerBy(5, p99)},
 	{"quiet", "p50 no higher than NATS's", []string{"quiet"}, onlyNATS, soonerBy(1, p50)},

@@ -12,6 +12,7 @@ import (
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/internal/transport"
+	"github.com/spillway/spillway/web"
 )
 
 // configure reads the listeners' files, for the handshakes that begin from now on. If one is bad it changes nothing.
@@ -27,7 +28,7 @@ func (d *door) configure(s *Server, settings *config.Fanout) error {
 		acceptors = append(acceptors, &transport.Acceptor{
 			Scheme: transport.Scheme(l.Scheme()), TLS: transport.ServerTLS(secure), Timeout: time.Duration(settings.Limits.Handshake),
 			Subprotocols: []string{transport.Subprotocol}, Origins: l.Origins, Names: []string{host, machine},
-			MaxFrame: 2 * int(settings.Bus.MaxMessage),
+			MaxFrame: 2 * int(settings.Bus.MaxMessage), Files: web.Files,
 			Farewell: farewell, Refused: s.refusedByTransport,
 		})
 	}

@@ -61,7 +61,7 @@ var webPorts = map[Scheme]string{"ws": "80", "wss": "443"}
 //
 // One goroutine may read while another writes. Read can be called again after its deadline has passed, and Write cannot.
 func Dial(ctx context.Context, url string, config *tls.Config) (net.Conn, error) {
-	u, address, err := parseURL(url)
+	_, address, err := parseURL(url)
 	if err != nil {
 		return nil, err
 	}
@@ -71,7 +71,7 @@ func Dial(ctx context.Context, url string, config *tls.Config) (net.Conn, error)
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	conn, err := shakeHands(socket, u, config)
+	conn, err := Client(socket, url, config)
 	if !stop() {
 		err = fmt.Errorf("no handshake from %s: %w", address, ctx.Err())
 	}
@@ -82,7 +82,12 @@ func Dial(ctx context.Context, url string, config *tls.Config) (net.Conn, error)
 	return conn, nil
 }
 
-func shakeHands(conn net.Conn, u *url.URL, config *tls.Config) (_ net.Conn, err error) {
+// Client does the handshakes of [Dial] on a connection that the caller has made.
+func Client(conn net.Conn, url string, config *tls.Config) (net.Conn, error) {
+	u, _, err := parseURL(url)
+	if err != nil {
+		return nil, err
+	}
 	scheme := Scheme(u.Scheme)
 	if scheme.Secure() {
 		if conn, err = dialTLS(conn, u, config); err != nil {
