@@ -14,6 +14,13 @@ const TARGET = 2;
 
 /** @typedef {{fields: number, letters: number, sum: number}} Totals */
 
+/** @type {(totals: Totals, fields: number, letters: number, sum: number) => void} */
+const add = (totals, fields, letters, sum) => {
+  totals.fields += fields;
+  totals.letters += letters;
+  totals.sum += sum;
+};
+
 /**
  * Updates of 100 topics that each change every field. Half are prices and half are sizes.
  * @param {number} width
@@ -55,18 +62,17 @@ function readJSON(lines, passes) {
   for (let pass = 0; pass < passes; pass++) {
     for (const line of lines) {
       const { topic, fields } = JSON.parse(line);
-      totals.letters += topic.length;
+      let count = 0, letters = topic.length, sum = 0;
       for (const name in fields) {
-        totals.fields++;
-        totals.letters += name.length;
-        totals.sum += fields[name];
+        count++;
+        letters += name.length;
+        sum += fields[name];
       }
+      add(totals, count, letters, sum);
     }
   }
   return totals;
 }
-
-const POWERS = [1, 10, 100, 1000, 10_000];
 
 /** Returns a function that plays messages to one client. */
 async function clientReader() {
@@ -75,13 +81,14 @@ async function clientReader() {
   let delivered = 0;
   client.subscribe('>', ({ topic, changed }) => {
     delivered++;
-    totals.letters += topic.length;
-    for (let at = 0; at < changed.size; at++) {
-      const value = changed.values[at];
-      totals.fields++;
-      totals.letters += changed.names[at].length;
-      totals.sum += value instanceof Decimal ? Number(value.mantissa) / POWERS[-value.exponent] : Number(value);
+    const count = changed.size;
+    let letters = topic.length, sum = 0;
+    for (let at = 0; at < count; at++) {
+      const value = changed.valueAt(at);
+      letters += changed.nameAt(at).length;
+      sum += typeof value === 'number' ? value : (value instanceof Decimal ? value.toNumber() : Number(value));
     }
+    add(totals, count, letters, sum);
   });
   /** @type {(messages: ArrayBuffer[], updates: number, passes: number) => Promise<Totals>} */
   const read = async (messages, updates, passes) => {

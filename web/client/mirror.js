@@ -1,9 +1,10 @@
 import { Delivery, NO_EXTENSIONS, NO_FIELDS } from './delivery.js';
 import { DELETE, EVENT, IMAGE, KIND_MASK, OPAQUE, readCause, readExtensions, STALE, UPDATE } from './envelope.js';
 import { malformed } from './errors.js';
-import { Fields } from './fields.js';
+import { columnsOf, Fields } from './fields.js';
 import { isMessage, skipUnknown, Type } from './protocol.js';
 import { readRecord } from './record.js';
+import { Changes } from './slots.js';
 import { overlap } from './topics.js';
 import { idOf } from './wire.js';
 
@@ -26,8 +27,9 @@ export class Mirror {
   #onCheckpoint;
 
   #delivery = new Delivery();
-  #changed = new Fields();
-  #event = new Fields();
+  #changes = new Changes();
+  #eventColumns = columnsOf();
+  #event = new Fields(this.#eventColumns);
   #origin = { high: 0, low: 0, id: NO_EPOCH };
 
   /** @param {(token: number) => void} onCheckpoint */
@@ -132,7 +134,7 @@ export class Mirror {
    * @param {Reader} reader
    */
   #applyEvent(topic, reader) {
-    readRecord(reader, this.#event);
+    readRecord(reader, this.#eventColumns);
     if (topic.advance(this.#delivery.origin, this.#delivery.seq)) this.#deliver(topic, 'event', this.#event, this.#event);
   }
 
@@ -148,7 +150,7 @@ export class Mirror {
     if (!value || topic.adrift || seq < topic.seq || (statusOnly ? reader.more : topic.opaque)) {
       throw malformed('an update does not follow from the value held');
     }
-    value.update(reader, this.#changed);
+    const changed = value.update(reader, this.#changes);
     topic.seq = seq;
     topic.stale = stale;
     if (seq < topic.awaited) return;
@@ -157,7 +159,7 @@ export class Mirror {
       const passed = seq > topic.awaited;
       topic.awaited = 0;
       if (passed || !statusOnly) this.#deliver(topic, 'image', value.fields, value.fields);
-    } else if (!statusOnly) this.#deliver(topic, 'update', value.fields, this.#changed);
+    } else if (!statusOnly) this.#deliver(topic, 'update', value.fields, changed);
     topic.show(delivery.stale);
   }
 

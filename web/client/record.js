@@ -1,6 +1,6 @@
 // The binary form of values and records.
 import { malformed } from './errors.js';
-import { Fields } from './fields.js';
+import { columnsOf, Fields, WHOLE_VALUE } from './fields.js';
 import { Decimal, Float, isExponent, Timestamp } from './values.js';
 import { Reader, utf8, Writer } from './wire.js';
 
@@ -24,24 +24,65 @@ const floatBytes = new Uint8Array(8);
 const floatView = new DataView(floatBytes.buffer);
 
 /**
+ * Reads a value into its place, and returns whether it is other than null.
  * @param {Reader} reader
- * @param {Value | undefined} previous what the field held, since text seldom changes
+ * @param {import('./fields.js').Columns} columns
+ * @param {number} at
  * @param {number} depth
- * @returns {Value}
  */
-export function readValue(reader, previous, depth) {
+export function readValue(reader, { values, scales }, at, depth) {
   const tag = reader.byte();
-  if (tag >= SMALL) return tag - SMALL;
-  if (tag !== INTEGER && (tag & ~MAX_PLACES) !== SCALED) return readRareValue(reader, tag, previous, depth);
-  const integer = reader.integer();
-  return tag === INTEGER ? integer : new Decimal(integer, SCALED - tag);
+  const scaled = (tag & ~MAX_PLACES) === SCALED;
+  scales[at] = scaled ? tag - SCALED : WHOLE_VALUE;
+  if (scaled || tag === INTEGER) values[at] = reader.integer();
+  else values[at] = tag >= SMALL ? tag - SMALL : readRareValue(reader, tag, values[at], depth);
+  return tag !== NULL;
 }
 
 /**
- * Apart from readValue, so that prices and sizes take a path short enough to be inlined.
+ * The quick way through an update. It reads slots for as long as they are known, numbered below 64, and hold
+ * a price or a size of up to four bytes, which is nearly all of a feed. It leaves any other unread.
+ * @param {Reader} reader
+ * @param {import('./fields.js').Columns} columns
+ * @param {(number | undefined)[]} places by slot
+ * @param {number[]} picked gets the place of each, from `count` on
+ * @param {number} count
+ * @returns {number} the new count
+ */
+export function readUsualSlots(reader, { values, scales }, places, picked, count) {
+  const { bytes, end } = reader;
+  let done = reader.at;
+  while (done + 1 < end) {
+    const key = bytes[done];
+    const tag = bytes[done + 1];
+    const place = key & 0x81 ? undefined : places[key >> 1];
+    if (place === undefined) break;
+    let at = done + 2;
+    let value = tag - SMALL;
+    if (tag < SMALL) {
+      if (tag !== INTEGER && (tag & ~MAX_PLACES) !== SCALED) break;
+      let zigzag = 0;
+      let byte = 0x80;
+      for (let shift = 0; byte >= 0x80 && shift < 28 && at < end; shift += 7) {
+        byte = bytes[at++];
+        zigzag |= (byte & 0x7f) << shift;
+      }
+      if (byte >= 0x80) break;
+      value = (zigzag >> 1) ^ -(zigzag & 1);
+    }
+    values[place] = value;
+    scales[place] = (tag & ~MAX_PLACES) === SCALED ? tag - SCALED : WHOLE_VALUE;
+    picked[count++] = place;
+    done = at;
+  }
+  reader.at = done;
+  return count;
+}
+
+/**
  * @param {Reader} reader
  * @param {number} tag
- * @param {Value | undefined} previous
+ * @param {Value | undefined} previous what the field held, since text seldom changes
  * @param {number} depth
  * @returns {Value}
  */
@@ -72,7 +113,7 @@ function readRareValue(reader, tag, previous, depth) {
       const records = [];
       for (const list = new Reader(reader.view()); list.more; ) {
         if (depth >= MAX_NESTING) throw malformed(`records nest deeper than ${MAX_NESTING}`);
-        records.push(readRecord(new Reader(list.view()), new Fields(), depth + 1));
+        records.push(new Fields(readRecord(new Reader(list.view()), columnsOf(), depth + 1)));
       }
       return records;
     }
@@ -98,19 +139,20 @@ export function readName(reader, likely) {
 }
 
 /**
- * Reads all that is left, over what `fields` held.
+ * Reads all that is left, over what the columns held.
  * @param {Reader} reader
- * @param {Fields} fields
+ * @param {import('./fields.js').Columns} columns
  */
-export function readRecord(reader, fields, depth = 1) {
-  const { names, values } = fields;
+export function readRecord(reader, columns, depth = 1) {
+  const { names } = columns;
   let size = 0;
   for (; reader.more; size++) {
     names[size] = readName(reader, names[size]);
-    values[size] = readValue(reader, values[size], depth);
+    readValue(reader, columns, size, depth);
   }
-  fields.reshape(size);
-  return fields;
+  columns.size = size;
+  columns.index = null;
+  return columns;
 }
 
 /** @param {string} name */

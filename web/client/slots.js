@@ -1,15 +1,28 @@
 import { malformed } from './errors.js';
-import { Fields } from './fields.js';
-import { readName, readValue } from './record.js';
+import { columnsOf, Fields } from './fields.js';
+import { readName, readUsualSlots, readValue } from './record.js';
 
 /** @typedef {import('./wire.js').Reader} Reader */
 
 /** Beyond any record that fits a frame. */
 const MAX_KEY = 1 << 23;
 
+/** @type {string[]} those of the last image. Most topics of a feed have the same, and then share the strings. */
+const lastNames = [];
+const MAX_SHARED_NAMES = 1024;
+
+/** A view of the fields that the last update touched. It is quicker than a copy. */
+export class Changes {
+  /** @type {number[]} */
+  picked = [];
+  columns = Object.assign(columnsOf(), { picked: this.picked });
+  fields = new Fields(this.columns);
+}
+
 /** A topic's record, with the numbers by which the server names its fields. */
 export class Slots {
-  fields = new Fields();
+  #columns = columnsOf();
+  fields = new Fields(this.#columns);
   /** @type {number[]} by field, its slot */
   #slots = [];
   /** @type {(number | undefined)[]} by slot, the place of its field */
@@ -20,7 +33,7 @@ export class Slots {
    * @param {Reader} reader
    */
   replace(reader) {
-    const { names, values, size: held } = this.fields;
+    const { names, size: held } = this.#columns;
     const slots = this.#slots;
     let size = 0;
     let sameNames = true;
@@ -28,41 +41,48 @@ export class Slots {
     for (; reader.more; size++) {
       const key = reader.number();
       if (key >= MAX_KEY || !(key & 1) || this.#places[key >> 1] !== undefined) throw malformed('an image must name each slot, once');
-      const name = readName(reader, names[size]);
+      const name = readName(reader, names[size] || lastNames[size]);
+      if (size < MAX_SHARED_NAMES) lastNames[size] = name;
       sameNames &&= name === names[size];
       names[size] = name;
-      values[size] = readValue(reader, values[size], 1);
-      if (values[size] === null) throw malformed('an image has a null field');
+      if (!readValue(reader, this.#columns, size, 1)) throw malformed('an image has a null field');
       slots[size] = key >> 1;
       this.#places[key >> 1] = size;
     }
-    this.fields.reshape(size);
+    this.#resize(size);
     return sameNames && size === held;
   }
 
   /**
-   * Reads an update.
+   * Reads an update, and returns the fields that it touches.
    * @param {Reader} reader
-   * @param {Fields} changed gets the fields that it touches
+   * @param {Changes} changes
    */
-  update(reader, changed) {
-    const { names, values } = this.fields;
-    const { names: changedNames, values: changedValues } = changed;
+  update(reader, changes) {
+    const held = this.#columns;
+    const { columns, picked } = changes;
     const places = this.#places;
     let count = 0;
     let removed = false;
-    for (; reader.at < reader.end; count++) {
+    for (;;) {
+      count = readUsualSlots(reader, held, places, picked, count);
+      if (!reader.more) break;
       const key = reader.number();
       if (key >= MAX_KEY) throw malformed('a slot is out of range');
       const at = key & 1 ? this.#name(key >> 1, reader) : places[key >> 1];
       if (at === undefined) throw malformed('a slot has no name yet');
-      const value = readValue(reader, values[at], 1);
-      changedNames[count] = names[at];
-      changedValues[count] = values[at] = value;
-      if (value === null) removed = true;
+      picked[count++] = at;
+      if (!readValue(reader, held, at, 1)) removed = true;
     }
-    changed.reshape(count);
-    if (removed) this.#compact();
+    columns.names = held.names;
+    columns.values = held.values;
+    columns.scales = held.scales;
+    columns.size = count;
+    columns.index = null;
+    if (!removed) return changes.fields;
+    const changed = changes.fields.clone();
+    this.#compact();
+    return changed;
   }
 
   /**
@@ -70,16 +90,22 @@ export class Slots {
    * @param {Reader} reader
    */
   #name(slot, reader) {
-    const { fields } = this;
-    const at = (this.#places[slot] ??= fields.size);
+    const { names, size } = this.#columns;
+    const at = (this.#places[slot] ??= size);
     this.#slots[at] = slot;
-    fields.names[at] = readName(reader, fields.names[at]);
-    fields.reshape(Math.max(fields.size, at + 1));
+    names[at] = readName(reader, names[at]);
+    this.#resize(Math.max(size, at + 1));
     return at;
   }
 
+  /** @param {number} size */
+  #resize(size) {
+    this.#columns.size = size;
+    this.#columns.index = null;
+  }
+
   #compact() {
-    const { names, values, size } = this.fields;
+    const { names, values, scales, size } = this.#columns;
     let kept = 0;
     for (let at = 0; at < size; at++) {
       const slot = this.#slots[at];
@@ -87,9 +113,10 @@ export class Slots {
       if (values[at] === null) continue;
       names[kept] = names[at];
       values[kept] = values[at];
+      scales[kept] = scales[at];
       this.#slots[kept] = slot;
       this.#places[slot] = kept++;
     }
-    this.fields.reshape(kept);
+    this.#resize(kept);
   }
 }

@@ -1,6 +1,9 @@
 // The types of value that JavaScript has no exact form for.
 import { narrow } from './wire.js';
 
+/** The powers of ten that a float holds exactly, so that a division by one rounds only once. */
+const POWERS = Array.from({ length: 23 }, (_, power) => Number(`1e${power}`));
+
 /** The exact number mantissa × 10^exponent. It keeps trailing zeros. */
 export class Decimal {
   /**
@@ -67,7 +70,9 @@ export class Decimal {
 
   /** The nearest float. */
   toNumber() {
-    return Number(`${this.mantissa}e${this.exponent}`);
+    const { mantissa, exponent } = this;
+    const exactly = typeof mantissa === 'number' && exponent <= 0 && exponent > -POWERS.length;
+    return exactly ? mantissa / POWERS[0 - exponent] : Number(`${mantissa}e${exponent}`);
   }
 
   /** Every digit, never with an exponent. */

@@ -43,20 +43,19 @@ export class Reader {
 
   /** An unsigned varint. It is exact up to 2^53, which no count or length reaches. */
   number() {
-    const first = this.byte();
-    return first < 0x80 ? first : this.#longNumber(first);
-  }
-
-  /** @param {number} byte the first */
-  #longNumber(byte) {
-    let value = byte & 0x7f;
-    for (let shift = 7; shift < 28; shift += 7) {
-      byte = this.byte();
+    let value = 0;
+    for (let shift = 0; shift < 28; shift += 7) {
+      const byte = this.byte();
       value |= (byte & 0x7f) << shift;
       if (byte < 0x80) return value;
     }
+    return this.#longNumber(value);
+  }
+
+  /** @param {number} value of the first four bytes */
+  #longNumber(value) {
     for (let count = 5, scale = 2 ** 28; count <= MAX_NUMBER_BYTES; count++, scale *= 0x80) {
-      byte = this.byte();
+      const byte = this.byte();
       value += (byte & 0x7f) * scale;
       if (byte < (count === MAX_NUMBER_BYTES ? 2 : 0x80)) return value;
     }

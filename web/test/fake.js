@@ -11,6 +11,7 @@ export class FakeSocket {
   sent = [];
   /** @type {Record<string, (event: unknown) => void>} */
   #listeners = {};
+  /** @type {Uint8Array} */
   #unread = new Uint8Array();
 
   /**
