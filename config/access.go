@@ -110,10 +110,12 @@ func (c *Fanout) checkAccess(f *faults) {
 			}
 		}
 	}
-	for i, listener := range c.Listeners {
-		c.checkAdmission(f, element("listener", i), listener)
-	}
 	c.JWT.check(f)
+	for i, listener := range c.Listeners {
+		if path := element("listener", i); !f.within("user") && !f.within("jwt") && !f.within(path) {
+			c.checkAdmission(f, path, listener)
+		}
+	}
 	c.Audit.check(f)
 }
 
@@ -124,6 +126,8 @@ func (c *Fanout) checkAdmission(f *faults, path string, l Listener) {
 	case !l.Anonymous && f.has(child(path, "anonymous")) && c.AdmitsAnonymous(l):
 		f.add(child(path, "anonymous"), errors.New("false needs a way to log in: a [[user]], [jwt] or client_ca"))
 	case c.AdmitsAnonymous(l) || l.ClientCA != "" && len(c.Users) > 0 || hasSecrets && l.TakesSecrets():
+	case !f.has(path):
+		f.add("user", errors.New("nobody can log in; give a user a password, or configure [jwt] or client_ca"))
 	case hasSecrets:
 		f.add(child(path, "url"), fmt.Errorf("%.80q is beyond loopback, and passwords and tokens would reach it unencrypted; use tls or wss, or add plain_passwords = true to this [[listener]]", l.Address()))
 	default:

@@ -15,7 +15,7 @@ import (
 	"github.com/spillway/spillway/bus"
 )
 
-const everyKey = `# Every key, none at its default.
+const everyKey = `# Every key of the tables that need no other file, none at its default.
 [bus]
 url = "udp://239.1.1.1:9000"
 interface = "eth1"
@@ -67,6 +67,9 @@ queued_total = "7 kB"
 cached_bytes = "8 GiB"
 handshake = "9s"
 client_silence = "10s"
+resume_bytes = 11
+resume_window = "12s"
+published_bytes = 13
 `
 
 func parse(text string) (*Fanout, error) {
@@ -90,10 +93,10 @@ func TestEveryKeyIsRead(t *testing.T) {
 		SilentAfter: 1500 * time.Millisecond, RepairDeadline: 500 * time.Millisecond, Linger: time.Minute, NoOffload: true, NoSpin: true,
 	}, c.Bus.Config())
 	assert.Equal(t, Admin{":9090", true}, c.Admin)
-	assert.Equal(t, []Listener{{"tcp://[::1]:7700", false}, {"tcp://0.0.0.0:7800", true}}, c.Listeners)
+	assert.Equal(t, []Listener{{URL: "tcp://[::1]:7700"}, {URL: "tcp://0.0.0.0:7800", Anonymous: true}}, c.Listeners)
 	assert.Equal(t, "[::1]:7700", c.Listeners[0].Address())
 	assert.Equal(t, Server{[]string{"md.>"}, 3, Duration(2 * time.Second), 0, Duration(90 * time.Minute)}, c.Server)
-	assert.Equal(t, Limits{1, 2, 3, 4, 5, 6 << 10, 7000, 8 << 30, Duration(9 * time.Second), Duration(10 * time.Second)}, c.Limits)
+	assert.Equal(t, Limits{1, 2, 3, 4, 5, 6 << 10, 7000, 8 << 30, Duration(9 * time.Second), Duration(10 * time.Second), 11, Duration(12 * time.Second), 13}, c.Limits)
 
 	for field, value := range reflect.ValueOf(c.Bus.Config()).Fields() {
 		assert.True(t, !value.IsZero() || field.Name == "Logger", "no key sets bus.Config.%s", field.Name)
@@ -170,7 +173,7 @@ func TestSingleFaults(t *testing.T) {
 	for text, want := range map[string]string{
 		`[bus`:                                         "expected",
 		`bus = {ttl = 1, ttl = 2}`:                     "already",
-		`zebra = 1`:                                    "the keys here are admin, bus, limits, listener, server",
+		`zebra = 1`:                                    "the keys here are admin, audit, bus, jwt, limits, listener, role, server, upstream, user",
 		`BUS.ttl = 1`:                                  `did you mean "bus"?`,
 		`"\u001b[2J" = 1`:                              `\x1b[2J: unknown key`,
 		`bus.url = “x”`:                                "unexpected U+201C '“'",
@@ -200,7 +203,7 @@ func TestSingleFaults(t *testing.T) {
 		`server.topics = []`:                           "at least one pattern",
 		`server.topics = ">"`:                          "must be a list",
 		`admin.listen = "7780"`:                        "not a host and a port",
-		`listener = [{url = "ws://127.0.0.1:1"}]`:      `the scheme "ws" is not supported; use tcp`,
+		`listener = [{url = "udp://127.0.0.1:1"}]`:     `the scheme "udp" is not supported; use tcp, tls, ws, wss`,
 		`listener = [{url = "tcp://127.0.0.1:70000"}]`: "from 0 to 65535",
 		`listener = [{url = "tcp://u:p@127.0.0.1:1"}]`: "no user",
 		`listener = [{url = "tcp://127.0.0.1:7780"}]`:  "already used by [admin]",
@@ -264,6 +267,7 @@ func TestCutAtEveryByte(t *testing.T) {
 
 func FuzzFanout(f *testing.F) {
 	f.Add(everyKey)
+	f.Add("[[user]]\nname = 'a'\npassword = '$2a$10$x'\nroles = ['r']\n[[role]]\nmax_rate = 0.5\n[upstream]\nurls = ['ws://a:1']")
 	f.Add("listener = [{url = '${HOME}'}, [1], {a.b = 1979-05-27}]\n[[bus.group]]\n[[bus.group.x]]\n'' = 1")
 	f.Fuzz(checkOutcome)
 }

@@ -53,7 +53,7 @@ const maxLoops = 256
 func DefaultFanout() *Fanout {
 	return &Fanout{
 		Admin:     Admin{Listen: "127.0.0.1:7780"},
-		Listeners: []Listener{{URL: "tcp://127.0.0.1:7700"}},
+		Listeners: []Listener{{URL: "tcp://127.0.0.1:7700"}, {URL: "ws://127.0.0.1:7708"}},
 		Server: Server{
 			Topics:         []string{">"},
 			Heartbeat:      Duration(time.Second),

@@ -50,9 +50,22 @@ func ReadSecret(path string) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	return onlyLine(path, text)
+}
+
+// ReadLine does the same for input that is already open.
+func ReadLine(name string, input io.Reader) (string, error) {
+	text, err := readText(input)
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", name, err)
+	}
+	return onlyLine(name, text)
+}
+
+func onlyLine(name string, text []byte) (string, error) {
 	secret := strings.Trim(string(text), "\r\n")
 	if secret == "" || strings.ContainsAny(secret, "\r\n") {
-		return "", fmt.Errorf("%s must hold exactly one line", printable(path))
+		return "", fmt.Errorf("%s must hold exactly one line", printable(name))
 	}
 	return secret, nil
 }

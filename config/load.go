@@ -112,6 +112,16 @@ func (f *faults) add(path string, err error) {
 // has reports whether the file sets path, or anything under it.
 func (f *faults) has(path string) bool { return f.lines[path] != 0 }
 
+// within reports whether a fault has been found at path or under it.
+func (f *faults) within(path string) bool {
+	for failed := range f.failed {
+		if rest, ok := strings.CutPrefix(failed, path); ok && (rest == "" || rest[0] == '.' || rest[0] == '[') {
+			return true
+		}
+	}
+	return false
+}
+
 // refuseKeys adds a fault for each of a table's keys that the file sets.
 func refuseKeys(f *faults, table, reason string, keys ...string) {
 	for _, key := range keys {

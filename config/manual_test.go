@@ -2,9 +2,11 @@ package config
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -24,7 +26,7 @@ func manual(t *testing.T) string {
 // documentedDefaults maps each key in the manual's tables to its column "Default".
 func documentedDefaults(page string) map[string]string {
 	defaults, table := map[string]string{}, ""
-	for _, match := range regexp.MustCompile("(?m)^## `\\[+([a-z.]+)|^\\| `(\\w+)` \\| `?(.*?)`? \\|").FindAllStringSubmatch(page, -1) {
+	for _, match := range regexp.MustCompile("(?m)^## (?:`\\[+)?([\\w.]+)|^\\| `(\\w+)` \\| `?(.*?)`? \\|").FindAllStringSubmatch(page, -1) {
 		if match[1] != "" {
 			table = match[1]
 		} else {
@@ -42,7 +44,8 @@ func TestManualHasEveryKeyAndItsDefault(t *testing.T) {
 		SilentAfter: Duration(bus.DefaultSilentAfter), RepairDeadline: Duration(bus.DefaultRepairDeadline), Linger: Duration(bus.DefaultLinger),
 		Groups: []Group{{}}, Networks: []string{},
 	}
-	documented := documentedDefaults(manual(t))
+	defaults.Users, defaults.Roles = []User{{}}, []Role{{}}
+	documented, seen := documentedDefaults(manual(t)), map[string]bool{}
 	var walk func(path string, value reflect.Value)
 	walk = func(path string, value reflect.Value) {
 		switch {
@@ -50,15 +53,19 @@ func TestManualHasEveryKeyAndItsDefault(t *testing.T) {
 			walk(path, value.Index(0))
 		case value.Kind() == reflect.Struct:
 			for field, inner := range value.Fields() {
-				walk(child(path, field.Tag.Get("toml")), inner)
+				if field.Anonymous { // its keys have a section of their own
+					walk(field.Name, inner)
+				} else {
+					walk(child(path, field.Tag.Get("toml")), inner)
+				}
 			}
 		default:
 			assert.Equal(t, spell(value.Interface()), normalize(t, documented[path], value.Interface()), path)
-			delete(documented, path)
+			seen[path] = true
 		}
 	}
 	walk("", reflect.ValueOf(*defaults))
-	assert.Empty(t, documented, "keys that do not exist")
+	assert.ElementsMatch(t, slices.Collect(maps.Keys(seen)), slices.Collect(maps.Keys(documented)))
 }
 
 func spell(value any) string {
@@ -66,19 +73,15 @@ func spell(value any) string {
 	case Size:
 		return fmt.Sprint(int64(value))
 	case []string:
-		if value != nil {
-			return fmt.Sprintf("%q", value)
-		}
-		return "required"
-	case string:
-		if value == "" {
-			return "required"
-		}
+		return fmt.Sprintf("%q", value)
 	}
 	return fmt.Sprint(value)
 }
 
 func normalize(t *testing.T, text string, like any) string {
+	if text == "none" || text == "required" {
+		return spell(reflect.Zero(reflect.TypeOf(like)).Interface())
+	}
 	switch unit := like.(type) {
 	case Size:
 		require.NoError(t, unit.UnmarshalText([]byte(text)))

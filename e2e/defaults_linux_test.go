@@ -16,7 +16,8 @@ import (
 )
 
 func TestByDefaultTheServerListensOnlyOnLoopback(t *testing.T) {
-	for _, address := range []string{"127.0.0.1:7700", "127.0.0.1:7780"} {
+	defaults := []string{"127.0.0.1:7700", "127.0.0.1:7708", "127.0.0.1:7780"}
+	for _, address := range defaults {
 		probe, err := net.Listen("tcp", address)
 		if err != nil {
 			t.Skipf("another server has the default ports: %v", err)
@@ -24,7 +25,7 @@ func TestByDefaultTheServerListensOnlyOnLoopback(t *testing.T) {
 		probe.Close()
 	}
 	server := awaitServer(start(t, program(t, "fanout")))
-	assert.ElementsMatch(t, []string{"127.0.0.1:7700", "127.0.0.1:7780"}, sockets(t, server.process, "tcp", stateListening))
+	assert.ElementsMatch(t, defaults, sockets(t, server.process, "tcp", stateListening))
 	assert.Empty(t, sockets(t, server.process, "tcp6", stateListening))
 	assert.Empty(t, sockets(t, server.process, "udp6", stateUnconnected))
 	assert.Regexp(t, `^\[127\.0\.0\.1:\d+ 239\.255\.77\.1:7701\]$`, fmt.Sprint(sockets(t, server.process, "udp", stateUnconnected)))

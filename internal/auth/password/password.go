@@ -74,7 +74,7 @@ func parseArgon(parts []string) (Hash, error) {
 	_, costErr := fmt.Sscanf(parts[1], argonCost, &memory, &passes, &lanes)
 	salt, saltErr := encoding.DecodeString(parts[2])
 	key, keyErr := encoding.DecodeString(parts[3])
-	if errors.Join(costErr, saltErr, keyErr) != nil || passes == 0 || lanes == 0 || len(salt) < 8 || len(key) < 16 {
+	if errors.Join(costErr, saltErr, keyErr) != nil || passes == 0 || lanes == 0 || memory < 8*uint32(lanes) || len(salt) < 8 || len(key) < 16 {
 		return Hash{}, errDamaged
 	}
 	if memory > maxMemory || uint64(memory)*uint64(passes) > maxWork {
