@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"google.golang.org/protobuf/encoding/protowire"
 
 	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/internal/stream"
@@ -41,6 +42,16 @@ var scripts = map[string]script{
 			return fmt.Appendf(nil, "*3\r\n$7\r\nmessage\r\n$%d\r\n%s\r\n$%d\r\n%s\r\n", len(topic), topic, len(body), body)
 		},
 		[]byte("-ERR max number of clients reached\r\n"),
+	},
+	centrifugo: {
+		func(records bool) dialect { return centrifugoDialect{records} },
+		[]byte("\x04\x08\x01\x32\x00\x00"), // a subscription's reply, and a ping
+		func(b *bodies, s stamp) []byte {
+			_, body := b.forPeer(s)
+			push := appendField([]byte("\x08\x07"), pushPublication, appendField(nil, publicationData, body))
+			return protowire.AppendBytes(nil, appendField(nil, replyPush, push))
+		},
+		[]byte("\x06\x08\x01\x12\x02\x08\x67"), // permission denied
 	},
 	spillway: {
 		func(records bool) dialect { return streamDialect{records: records} },

@@ -22,16 +22,18 @@ type owner struct {
 	t        *testing.T
 	listener *net.TCPListener
 	opened   chan *probe
+	echoing  bool // its connections send back what they get
 	restless bool // it always has more work
 }
 
 type probe struct {
 	*Conn
+	echoing                    bool
 	received, writable, closed chan struct{}
 }
 
 func (o *owner) Open(conn *Conn, _ time.Time) Protocol {
-	p := &probe{conn, make(chan struct{}, 10), make(chan struct{}, 10), make(chan struct{})}
+	p := &probe{conn, o.echoing, make(chan struct{}, 10), make(chan struct{}, 10), make(chan struct{})}
 	o.opened <- p
 	return p
 }
@@ -45,9 +47,22 @@ func (o *owner) Deadline() time.Time {
 	return time.Now().Add(time.Hour)
 }
 
-func (p *probe) Receive([]byte, time.Time) { p.received <- struct{}{} }
-func (p *probe) Writable()                 { p.writable <- struct{}{} }
-func (p *probe) Closed()                   { close(p.closed) }
+func (p *probe) Receive(data []byte, _ time.Time) {
+	if p.echoing {
+		p.Write(data)
+	}
+	signal(p.received)
+}
+
+func signal(to chan<- struct{}) {
+	select {
+	case to <- struct{}{}:
+	default:
+	}
+}
+
+func (p *probe) Writable() { signal(p.writable) }
+func (p *probe) Closed()   { close(p.closed) }
 
 func start(t *testing.T) *owner {
 	o := &owner{t: t, opened: make(chan *probe, 1)}
