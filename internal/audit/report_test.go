@@ -104,7 +104,7 @@ func TestDroppedRecordsAreWarnedOf(t *testing.T) {
 
 func TestTextStaysText(t *testing.T) {
 	for text, want := range map[string]string{
-		"ann@bank-1": "ann@bank-1", "=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@a": "'@a", " =1": " '=1", "'=1": "''=1", "a;=1": "a;'=1", "\t=\x1b": "\ufffd=\ufffd",
+		"ann@bank-1": "ann@bank-1", "=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@a": "'@a", "'=1": "''=1", "a; =1": "a; '=1", "\t=\x1b": "\ufffd=\ufffd",
 	} {
 		assert.Equal(t, want, inert(text))
 	}

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"log/slog"
 
 	"github.com/spf13/cobra"
@@ -17,12 +18,14 @@ func demoCommand() *cobra.Command {
 		Use:   "demo",
 		Short: "Watch a fast and a slow reader share one market",
 		Long: `Run a made-up market over the real bus and a real fan-out server, and watch two
-clients: one keeps up, and one can handle only a tenth of the feed.
+clients: one keeps up, and one can handle only a tenth of the feed. It prints the
+address of a price board, for a browser.
 
 All of it runs in this process, on loopback and on free ports, so nothing reaches
 the default bus or a running server. It ends with a summary: on Ctrl-C, after
 --duration, or at the end of the tape.`,
 		Example: `  spillway demo
+  spillway demo --instruments 5000
   spillway demo --duration 10s
   spillway demo --file tape.jsonl --speed 20`,
 		Args:              cobra.NoArgs,
@@ -32,6 +35,9 @@ the default bus or a running server. It ends with a summary: on Ctrl-C, after
 				return err
 			}
 			if command.Flags().Changed("file") {
+				if command.Flags().Changed("instruments") {
+					return errors.New("--file has its own instruments; choose it or --instruments")
+				}
 				name, input, err := openInput(command, file)
 				if err != nil {
 					return failure(err)
@@ -45,6 +51,7 @@ the default bus or a running server. It ends with a summary: on Ctrl-C, after
 	}
 	flags := command.Flags()
 	flags.StringVar(&file, "file", "", "play this `FILE` of JSON lines in place of the made-up market")
+	flags.IntVar(&options.Instruments, "instruments", demo.DefaultInstruments, "make up a market of `N` instruments, each with five levels of depth and trades")
 	flags.Float64Var(&options.Speed, "speed", 1, "run the market or the file at `X` times its own pace")
 	flags.DurationVar(&options.Duration, "duration", 0, "end after this `DURATION`, such as 10s")
 	return command
@@ -54,6 +61,8 @@ func checkDemo(o demo.Options) error {
 	switch {
 	case o.Speed == 0:
 		return errors.New("--speed must be more than 0")
+	case o.Instruments < 1 || o.Instruments > demo.MaxInstruments:
+		return fmt.Errorf("--instruments must be from 1 to %d", demo.MaxInstruments)
 	case o.Duration < 0:
 		return errors.New("--duration must not be negative")
 	}

@@ -19,7 +19,7 @@ const (
 	mostTrendWidth  = 40
 	leastPriceWidth = 9
 	mostPriceWidth  = 12
-	leastRows       = 12 // fills 24 lines, so that the figures below stay put while symbols appear
+	leastRows       = DefaultInstruments // fills 24 lines, so that the figures below stay put while symbols appear
 )
 
 // layout holds the widths for one terminal.
@@ -47,8 +47,8 @@ var (
 
 // board lays a frame out as lines.
 type board struct {
-	title, attach string
-	previous      map[string]row // for showing which way each price has moved
+	title, attach, page string
+	previous            map[string]row // for showing which way each price has moved
 }
 
 // draw returns the lines of a board in the middle of a screen.
@@ -103,6 +103,7 @@ func (b *board) foot(l layout, f frame) []string {
 		figures("trades", func(g gauge) string { return faint(number(g.lost)+" lost  ") + bold(number(g.trades)) }),
 		l.rule("┴"),
 		" " + moral,
+		faint(" Price board: ") + accent(b.page),
 		faint(" Join in: ") + b.attach,
 	}
 }

@@ -33,7 +33,7 @@ func busyFrame() frame {
 }
 
 func TestBoard(t *testing.T) {
-	b := board{title: "a market", attach: "a command"}
+	b := board{title: "a market", attach: "a command", page: "an address"}
 	assert.Equal(t, `
  Spillway  a market → bus → server → readers           10,000 messages/s  1:10
 ─────────────────────┬────────────────────────────┬────────────────────────────
@@ -48,7 +48,8 @@ func TestBoard(t *testing.T) {
  trades              │                 0 lost  12 │                 0 lost  11
 ─────────────────────┴────────────────────────────┴────────────────────────────
  A queue would have left SLOW about 63.0 s behind. It sees the newest prices.
- Join in: a command`, regexp.MustCompile(" +\n").ReplaceAllString(ansi.Strip("\n"+strings.Join(b.draw(busyFrame(), 79, 14), "\n")), "\n"))
+ Price board: an address
+ Join in: a command`, regexp.MustCompile(" +\n").ReplaceAllString(ansi.Strip("\n"+strings.Join(b.draw(busyFrame(), 79, 15), "\n")), "\n"))
 }
 
 func TestBoardFitsEveryScreenFromTheUsualUp(t *testing.T) {

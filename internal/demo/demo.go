@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spillway/spillway/bus"
@@ -27,18 +28,19 @@ const (
 
 // Options say what to show.
 type Options struct {
-	Tape     io.Reader // JSON lines; nil is a made-up market
-	TapeName string
-	Speed    float64       // times the feed's own pace
-	Duration time.Duration // 0 runs until ctx is done or the tape ends
-	Logger   *slog.Logger
+	Tape        io.Reader // JSON lines; nil is a made-up market
+	TapeName    string
+	Instruments int           // of the made-up market
+	Speed       float64       // times the feed's own pace
+	Duration    time.Duration // 0 runs until ctx is done or the tape ends
+	Logger      *slog.Logger
 }
 
 type demo struct {
 	Options
 	feed       feed
 	fast, slow *reader
-	url        string // of the server
+	urls       []string // of the server: for the readers, and for browsers
 }
 
 // Run shows the demonstration on out, live if that is a terminal, and then writes a summary.
@@ -47,7 +49,7 @@ func Run(ctx context.Context, out io.Writer, o Options) error {
 	if err != nil {
 		return err
 	}
-	url, shutdown, err := startServer(settings, o.Logger)
+	urls, shutdown, err := startServer(settings, o.Logger)
 	if err != nil {
 		return err
 	}
@@ -61,10 +63,10 @@ func Run(ctx context.Context, out io.Writer, o Options) error {
 	}
 	defer publisher.Close()
 
-	d := &demo{Options: o, feed: feed{Publisher: publisher}, fast: newReader("fast"), slow: newReader("slow"), url: url}
+	d := &demo{Options: o, feed: feed{Publisher: publisher}, fast: newReader("fast"), slow: newReader("slow"), urls: urls}
 	d.slow.limit(slowRate(0))
 	for _, r := range []*reader{d.fast, d.slow} {
-		connection, err := r.connect(url, client.Request{Patterns: []string{">"}, EveryTick: r == d.fast}, o.Logger)
+		connection, err := r.connect(urls[0], client.Request{Patterns: []string{">"}, EveryTick: r == d.fast}, o.Logger)
 		if err != nil {
 			return err
 		}
@@ -86,7 +88,7 @@ func privateSettings() (*config.Fanout, error) {
 	settings := config.DefaultFanout()
 	settings.Bus.URL = fmt.Sprintf("udp://%s:%d", group, probe.LocalAddr().(*net.UDPAddr).Port)
 	settings.Admin.Listen = "127.0.0.1:0"
-	settings.Listeners = []config.Listener{{URL: "tcp://127.0.0.1:0"}}
+	settings.Listeners = []config.Listener{{URL: "tcp://127.0.0.1:0"}, {URL: "ws://127.0.0.1:0"}}
 	settings.Server.Loops, settings.Server.Drain = 1, config.Duration(frameInterval)
 	return settings, nil
 }
@@ -100,7 +102,7 @@ func (d *demo) run(ctx context.Context, out io.Writer) error {
 	played := make(chan error, 1)
 	go func() { played <- d.play(ctx) }()
 	meter := newMeter(d, time.Now())
-	err := d.watch(meter, newView(out, d.title(), d.url), played)
+	err := d.watch(meter, newView(out, d.title(), d.urls[0], strings.Replace(d.urls[1], "ws", "http", 1)+"/"), played)
 	elapsed := time.Since(meter.started)
 
 	d.slow.unlimit()
@@ -130,7 +132,7 @@ func (d *demo) title() string {
 
 func (d *demo) play(ctx context.Context) error {
 	if d.Tape == nil {
-		return newMarket().run(ctx, &d.feed, d.Speed)
+		return newMarket(d.Instruments).run(ctx, &d.feed, d.Speed)
 	}
 	_, err := tape.Play(ctx, d.Tape, &d.feed, tape.Options{Name: d.TapeName, Speed: d.Speed})
 	return err

@@ -18,12 +18,12 @@ type view interface {
 	close()
 }
 
-func newView(out io.Writer, title, url string) view {
+func newView(out io.Writer, title, url, page string) view {
 	attach := fmt.Sprintf("spillway sub --server %s --max-rate 1 '>'", url)
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		return openScreen(file, board{title: title, attach: attach})
+		return openScreen(file, board{title: title, attach: attach, page: page})
 	}
-	fmt.Fprintf(out, "Spillway demo: %s, over the real bus and server, to a fast and a slow reader.\nJoin in: %s\n", title, attach)
+	fmt.Fprintf(out, "Spillway demo: %s, over the real bus and server, to a fast and a slow reader.\nPrice board: %s\nJoin in: %s\n", title, page, attach)
 	return &plainView{out: out}
 }
 

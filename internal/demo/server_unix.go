@@ -9,11 +9,11 @@ import (
 	"github.com/spillway/spillway/internal/server"
 )
 
-func startServer(settings *config.Fanout, logger *slog.Logger) (url string, shutdown func(), err error) {
+func startServer(settings *config.Fanout, logger *slog.Logger) (urls []string, shutdown func(), err error) {
 	s, err := server.Start(settings, logger)
 	if err != nil {
-		return "", nil, err
+		return nil, nil, err
 	}
 	<-s.Ready()
-	return s.URLs()[0], s.Shutdown, nil
+	return s.URLs(), s.Shutdown, nil
 }
