@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"google.golang.org/protobuf/encoding/protowire"
 
+	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/internal/table"
@@ -55,7 +56,7 @@ var scripts = map[string]script{
 	},
 	spillway: {
 		func(records bool) dialect { return streamDialect{records: records} },
-		stream.Format{}.AppendSnapshotEnd(stream.Format{}.AppendOpen(nil, 200, 1, "md.x.S0010"), 1, true),
+		stream.Format{}.AppendSnapshotEnd(stream.Format{}.AppendOpen(nil, 200, 1, "md.x.S0010"), 1, true, fanout.Checkpoint{}),
 		streamFrame,
 		stream.Format{}.AppendGap(nil, 1, nil, 1, message.Overflow),
 	},
@@ -72,7 +73,7 @@ func streamFrame(b *bodies, s stamp) []byte {
 		state.Slots = append(state.Slots, table.Slot{Field: field})
 	}
 	if s.seq() == 1 {
-		return format.AppendDelivery(nil, 200, format.AppendImage(nil, &state))
+		return format.AppendDelivery(nil, 200, format.AppendImage(nil, &state, []int32{0, 1, 2}))
 	}
 	return format.AppendDelivery(nil, 200, format.AppendUpdate(nil, &state, []int32{0, 1, 2}, 0))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/message"
 	"github.com/spillway/spillway/message/wire"
@@ -27,12 +28,12 @@ func (d streamDialect) greet(r *reader, patterns []string) {
 	}
 	r.out = stream.Hello{Version: stream.Version, Credit: r.limit, Name: "bench"}.Append(r.out)
 	for i := range patterns {
-		request := stream.Subscribe{ID: uint32(i + 1), EveryTick: d.everyTick, Patterns: patterns[i : i+1]}
-		r.out = request.Append(r.out)
+		r.out = stream.AppendSubscribe(r.out, uint32(i+1), &fanout.Request{EveryTick: d.everyTick, Patterns: patterns[i : i+1]})
 	}
 }
 
-func (streamDialect) beat(r *reader) { r.out = stream.AppendNumber(r.out, stream.TypePing, 0) }
+// beat is a probe, as the real clients send.
+func (streamDialect) beat(r *reader) { r.out = stream.AppendNumber(r.out, stream.TypeProbe, 1) }
 
 func (d streamDialect) parse(r *reader, data []byte) (used int, err error) {
 	var frame stream.Frame
@@ -90,7 +91,7 @@ func readSlot(r *wire.Reader) int64 {
 
 func control(r *reader, frame *stream.Frame) error {
 	switch frame.Type {
-	case stream.TypeWelcome, stream.TypeOpen, stream.TypeClose, stream.TypePong, stream.TypeCredit, stream.TypeComplete:
+	case stream.TypeWelcome, stream.TypeOpen, stream.TypeClose, stream.TypePong, stream.TypeCredit, stream.TypeComplete, stream.TypeCheckpoint:
 	case stream.TypeSnapshotEnd:
 		r.awaited--
 	case stream.TypePing:
@@ -102,7 +103,7 @@ func control(r *reader, frame *stream.Frame) error {
 	case stream.TypeGoodbye:
 		return stream.ReadGoodbye(frame.Payload)
 	case stream.TypeEnded:
-		_, reason, err := stream.ReadEnded(frame.Payload)
+		_, reason, err := stream.ReadRefusal(frame.Payload)
 		return errors.Join(reason, err)
 	case stream.TypeLost, stream.TypeGap:
 		return fmt.Errorf("missing: the server reports a gap (% x)", frame.Payload)

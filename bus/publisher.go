@@ -66,18 +66,20 @@ func NewPublisher(c Config) (*Publisher, error) {
 func (p *Publisher) Publish(m *message.Message) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.publish(m, p.awaitBudget())
+	return p.publish(p.core.Author, m, p.awaitBudget())
 }
 
 // TryPublish is like [Publisher.Publish], but returns [ErrWouldBlock] in place of waiting.
-func (p *Publisher) TryPublish(m *message.Message) error {
+func (p *Publisher) TryPublish(m *message.Message) error { return p.tryPublish(p.core.Author, m) }
+
+func (p *Publisher) tryPublish(a *publisher.Author, m *message.Message) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	now := p.now()
 	if !p.core.Live.Allows(now) && !p.isClosing() {
 		return ErrWouldBlock
 	}
-	return p.publish(m, now)
+	return p.publish(a, m, now)
 }
 
 // Event publishes something that happened, which is never merged with another.

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/internal/bus/medium"
+	"github.com/spillway/spillway/internal/bus/publisher"
 	"github.com/spillway/spillway/message"
 )
 
@@ -24,9 +25,9 @@ const (
 	quickFields, quickBytes = 8, 2048
 )
 
-func (p *Publisher) publish(m *message.Message, now time.Duration) error {
+func (p *Publisher) publish(a *publisher.Author, m *message.Message, now time.Duration) error {
 	batches := p.core.Batches()
-	if err := p.core.Publish(m, now); err != nil {
+	if err := p.core.Publish(a, m, now); err != nil {
 		return err
 	}
 	p.dispatch(now)

@@ -57,6 +57,7 @@ type FeedStats struct {
 
 	Buffered                   int64 // bytes that wait for a repair, or for the rest of their message
 	LiveSources, SilentSources int   // a source is one publisher on one group
+	Behind                     bool  // some source has gone unheard or unrepaired for over a third of a second
 }
 
 // Stats returns the counts so far. It may be called from anywhere, the sink included.
@@ -67,6 +68,6 @@ func (f *Feed) Stats() FeedStats {
 	return FeedStats{
 		Address: f.conn.Address(), Packets: s.Packets, Bytes: s.Bytes, Messages: s.Messages,
 		RepairRequests: s.RepairRequests, Gaps: s.Gaps, LostBlocks: s.LostBlocks, Malformed: s.Malformed,
-		KernelDrops: f.conn.Losses().Dropped, Buffered: s.Buffered, LiveSources: s.LiveSources, SilentSources: s.SilentSources,
+		KernelDrops: f.conn.Losses().Dropped, Buffered: s.Buffered, LiveSources: s.LiveSources, SilentSources: s.SilentSources, Behind: s.Behind,
 	}
 }

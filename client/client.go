@@ -1,80 +1,74 @@
-// Package client subscribes to a fanout server.
+// Package client subscribes and publishes through fanout servers.
 //
 // A handler gets each topic's whole current record and the fields that changed. While
 // it keeps up it gets every change. When it is slow the client gives the server less
 // credit, and the server merges: nothing piles up here, so what arrives is fresh.
-// A broken connection makes all state stale; the client dials and subscribes again by itself.
+// A broken connection makes all state stale; the client dials again by itself, and resumes.
 package client
 
 import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
-	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/spillway/spillway/internal/stream"
-)
-
-// Each wait before dialling again is random up to a ceiling that doubles, so that
-// the clients of a server that has gone do not all come back at once.
-const (
-	firstRetry = 250 * time.Millisecond
-	lastRetry  = 5 * time.Second
+	"github.com/spillway/spillway/internal/transport"
 )
 
 // ErrClosed is the error of a client that has been closed, and of its subscriptions.
 var ErrClosed = errors.New("the client is closed")
 
-// ServerError is a server's reason for refusing or ending a connection or a subscription.
+// ServerError is a server's reason for refusing or ending a connection, a subscription or a message.
 type ServerError = stream.Reason
 
-// Options are the optional settings of a client.
-type Options struct {
-	// Name is what the server's log calls this client.
-	Name string
-	// Logger is told when the connection breaks and returns. By default nothing is logged.
-	Logger *slog.Logger
-	// OnConnection is called, on the handlers' goroutine, with the cause when the connection
-	// breaks or cannot be made again, and with nil when it is back.
-	OnConnection func(err error)
-}
-
-// Client is a connection to a server. It is safe for concurrent use, also from its
+// Client is a connection to one of some servers. It is safe for concurrent use, also from its
 // handlers, which all run on one goroutine.
 type Client struct {
-	address string
+	servers []string
 	options Options
+	began   time.Time
 	ctx     context.Context // ends with the client
 	stop    context.CancelCauseFunc
+	author  *Author
 
 	mutex         sync.Mutex
 	subscriptions map[*Subscription]uint64 // each with its place in the order made
-	made          uint64
+	made          uint64                   // subscriptions, authors and requests
+	bandwidth     int64
 	connection    *connection // nil between connections
 }
 
-// Dial connects to a server, such as tcp://127.0.0.1:7700. The context
-// bounds only this first attempt, whose failure is returned.
-func Dial(ctx context.Context, server string, options Options) (*Client, error) {
-	u, err := url.Parse(server)
-	if err != nil || u.Scheme != "tcp" || u.Port() == "" || u.User != nil || len(u.Path) > 1 || u.RawQuery != "" {
-		return nil, fmt.Errorf("server %q is not of the form tcp://host:port", server)
+// Dial connects to the first that answers of some servers, which are separated by commas, such as
+// "tls://a:7700,tls://b:7700". The context bounds only this first attempt, whose failure is returned.
+func Dial(ctx context.Context, servers string, options Options) (*Client, error) {
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.MaxLag = cmp.Or(options.MaxLag, DefaultMaxLag)
+	if options.MaxLag < 0 || options.Bandwidth < 0 {
+		return nil, errors.New("neither the lag limit nor the bandwidth may be negative")
 	}
-	if options.Logger == nil {
-		options.Logger = slog.New(slog.DiscardHandler)
+	c := &Client{options: options, began: time.Now(), subscriptions: map[*Subscription]uint64{}, bandwidth: options.Bandwidth}
+	c.author = &Author{client: c}
+	for server := range strings.SplitSeq(servers, ",") {
+		server = strings.TrimSpace(server)
+		if err := transport.CheckURL(server); err != nil {
+			return nil, err
+		}
+		c.servers = append(c.servers, server)
 	}
-	conn, err := connect(ctx, u.Host, options.Name)
-	if err != nil {
-		return nil, fmt.Errorf("connecting to %s: %w", server, err)
+	var conn *connection
+	if !options.Background {
+		var err error
+		if conn, err = c.connectAny(ctx, 0); err != nil {
+			return nil, err
+		}
+		c.use(conn)
 	}
-	c := &Client{address: u.Host, options: options, subscriptions: map[*Subscription]uint64{}, connection: conn}
 	c.ctx, c.stop = context.WithCancelCause(context.Background())
 	go c.run(conn)
 	return c, nil
@@ -88,58 +82,56 @@ func (c *Client) Close() error {
 
 func (c *Client) end(why error) {
 	c.mutex.Lock()
-	defer c.mutex.Unlock()
 	c.stop(why)
 	c.connection = nil
-	for s := range c.subscriptions {
-		c.remove(s, why)
+	subscriptions := slices.Collect(maps.Keys(c.subscriptions))
+	c.mutex.Unlock()
+	for _, s := range subscriptions {
+		s.end(why)
 	}
 }
 
-func (c *Client) run(conn *connection) {
-	ceiling := firstRetry
-	for {
-		started := time.Now()
-		err := conn.serve(c.ctx)
-		c.use(nil)
-		conn.abandon()
-		if time.Since(started) > lastRetry {
-			ceiling = firstRetry
-		}
-		for err != nil {
-			if !c.worthRetrying(err) {
-				return
-			}
-			select {
-			case <-time.After(rand.N(ceiling)):
-			case <-c.ctx.Done():
-			}
-			ceiling = min(2*ceiling, lastRetry)
-			conn, err = connect(c.ctx, c.address, c.options.Name)
-		}
-		c.use(conn)
-		c.options.Logger.Info("connected again", "server", c.address)
-		c.report(nil)
+// SetBandwidth changes the most bytes a second that the server may send. 0 means no limit.
+func (c *Client) SetBandwidth(bytesPerSecond int64) error {
+	if bytesPerSecond < 0 {
+		return errors.New("the bandwidth may not be negative")
 	}
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.bandwidth = bytesPerSecond; c.connection != nil {
+		c.connection.send(stream.TypeBandwidth, uint64(bytesPerSecond))
+	}
+	return nil
 }
 
-func (c *Client) worthRetrying(err error) bool {
-	if c.ctx.Err() != nil {
-		return false
-	}
-	c.options.Logger.Warn("not connected", "server", c.address, "error", err)
-	c.report(err)
-	if reason, ok := errors.AsType[*ServerError](err); ok && reason.Final() {
-		c.end(err)
-		return false
-	}
-	return true
+// Status describes a client's connection. It is zero while there is none.
+type Status struct {
+	Server string
+	User   string // as the server knows the client; empty if anonymous
+	// Lag is how long it last took for all that the server had to reach the handlers, by this clock alone.
+	Lag time.Duration
 }
 
-func (c *Client) report(err error) {
-	if c.options.OnConnection != nil {
-		c.options.OnConnection(err)
+// Status returns the state of the connection.
+func (c *Client) Status() Status {
+	conn := c.current()
+	if conn == nil {
+		return Status{}
 	}
+	return Status{c.servers[conn.server], conn.welcome.User, conn.lag.current()}
+}
+
+func (c *Client) current() *connection {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.connection
+}
+
+func (c *Client) number() uint64 {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.made++
+	return c.made
 }
 
 // use makes conn the current connection, and subscribes on it to all that is wanted.
@@ -149,8 +141,21 @@ func (c *Client) use(conn *connection) {
 	if c.connection = conn; conn == nil {
 		return
 	}
-	inOrder := func(a, b *Subscription) int { return cmp.Compare(c.subscriptions[a], c.subscriptions[b]) }
-	for _, s := range slices.SortedFunc(maps.Keys(c.subscriptions), inOrder) {
+	if c.bandwidth != 0 {
+		conn.send(stream.TypeBandwidth, uint64(c.bandwidth))
+	}
+	for _, s := range c.inOrder() {
+		s.prepareResume()
 		conn.subscribe(s)
+	}
+}
+
+func (c *Client) inOrder() []*Subscription {
+	return slices.SortedFunc(maps.Keys(c.subscriptions), func(a, b *Subscription) int { return cmp.Compare(c.subscriptions[a], c.subscriptions[b]) })
+}
+
+func (c *Client) afterBatch() {
+	if after := c.options.AfterBatch; after != nil {
+		after()
 	}
 }

@@ -46,14 +46,14 @@ func TestAClientComesBackAndIsRightAgain(t *testing.T) {
 
 	bed.Settings.Listeners = []config.Listener{{URL: s.URLs()[0]}}
 	s.Shutdown()
-	feed.Expect("gap disconnected", "stale x.changed disconnected", "stale x.deleted disconnected")
+	feed.Expect("stale x.changed disconnected", "stale x.deleted disconnected", "gap disconnected")
 	require.ErrorContains(t, testbed.Receive(t, connection), "the server is stopping")
 	require.NoError(t, p.Update("x.changed", testbed.Number("n", 2)))
 	require.NoError(t, p.Delete("x.deleted"))
 	meanwhile := testbed.Subscribe(t, c, "x.changed")
 
 	bed.Server()
-	feed.Expect(`image x.changed {"n":2}`, "live x.changed", "delete x.deleted", "snapshot-end")
+	feed.Expect("gap disconnected", `image x.changed {"n":2}`, "live x.changed", "delete x.deleted", "snapshot-end")
 	meanwhile.Expect(`image x.changed {"n":2}`, "snapshot-end")
 }
 
@@ -127,5 +127,5 @@ func TestDiallingTheWrongThingSaysSo(t *testing.T) {
 	_, err = client.Dial(t.Context(), "tcp://"+stranger.Addr().String(), client.Options{})
 	require.ErrorContains(t, err, "does not speak the stream protocol")
 	_, err = client.Dial(t.Context(), "127.0.0.1:7700", client.Options{})
-	require.ErrorContains(t, err, "tcp://host:port")
+	require.ErrorContains(t, err, "a scheme, a host and a port")
 }

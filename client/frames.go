@@ -17,6 +17,8 @@ const (
 	lastLook = 200 * time.Millisecond
 )
 
+var errSilent = errors.New("the server has been silent")
+
 // frameReader cuts what a socket delivers into frames.
 type frameReader struct {
 	socket   net.Conn
@@ -29,11 +31,11 @@ type frameReader struct {
 	deadline time.Time
 }
 
-// next takes a frame, which is valid until fill. It returns 0 if there is no whole one.
-func (f *frameReader) next(frame *stream.Frame) (size int, err error) {
-	size, err = frame.Read(f.unread, f.limit)
-	f.unread = f.unread[size:]
-	return size, err
+// next takes a frame, which is valid until fill. It returns its bytes, or none if there is no whole one.
+func (f *frameReader) next(frame *stream.Frame) (raw []byte, err error) {
+	size, err := frame.Read(f.unread, f.limit)
+	raw, f.unread = f.unread[:size], f.unread[size:]
+	return raw, err
 }
 
 func (f *frameReader) offset() uint64 { return f.total - uint64(len(f.unread)) }
@@ -58,7 +60,7 @@ func (f *frameReader) fill() error {
 	f.unread, f.total = f.buffer[:kept+n], f.total+uint64(n)
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("the server has been silent for %v", f.patience)
+		return fmt.Errorf("%w for %v", errSilent, f.patience)
 	case errors.Is(err, io.EOF):
 		return errors.New("the server closed the connection")
 	}

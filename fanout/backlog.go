@@ -10,12 +10,15 @@ import (
 // backlog is all that a client is owed from earlier visits. Apart from the queue,
 // which is bounded, it has at most one entry for each channel or subscription.
 type backlog struct {
-	due       fifo[uint32] // channels with state, a count of loss or a close to write
-	queue     fifo[entry]  // events and every-tick state
-	snapshots fifo[uint32] // subscriptions that have not had their mark, in order of id
+	due       fifo[uint32]   // channels with state, a count of loss or a close to write
+	queue     fifo[entry]    // events and every-tick state
+	snapshots fifo[snapshot] // subscriptions that have not had their mark, in order of id
 	gaps      gaps
-	losses    map[uint32]loss // by subscription: from channels that have gone
+	losses    map[uint32]loss   // by subscription: from channels that have gone
+	denials   map[denial]uint32 // with the channel that each frees
+	probe     probe
 
+	denialsKept int               // at their last pruning
 	tallies     map[uint32]*tally // by channel, for those with anything queued or lost
 	queuedBytes int64
 	walking     uint32   // the subscription whose snapshot is being written
@@ -27,12 +30,13 @@ type backlog struct {
 
 // Behind reports whether the client has a backlog.
 func (c *Client) Behind() bool {
-	return c.due.len()+c.queue.len()+c.snapshots.len() > 0 || c.gaps != nil || c.losses != nil
+	return c.due.len()+c.queue.len()+c.snapshots.len() > 0 || c.gaps != nil || c.losses != nil || c.denials != nil
 }
 
 // conflate notes a change of state that will be read from the cache.
 func (c *Client) conflate(w *watcher, since table.Version, marks flags) {
 	c.account.Matched++
+	w.flags &^= unchanged
 	switch {
 	case w.flags&dirty == 0:
 		w.since = since
@@ -61,7 +65,7 @@ func (c *Client) list(w *watcher) {
 	}
 }
 
-// writeBacklog reports whether it wrote everything. The three kinds of work take turns.
+// writeBacklog reports whether the lane may follow. The kinds of work take turns.
 func (w *writer) writeBacklog() bool {
 	for w.Behind() {
 		if w.written >= backlogShare {
@@ -71,12 +75,17 @@ func (w *writer) writeBacklog() bool {
 		if !w.hasRoom() {
 			return false
 		}
+		if w.denials != nil {
+			w.writeDenial()
+			continue
+		}
 		w.writeNotice()
 		progress := w.writeSnapshot()
 		progress = w.hasRoom() && w.writeQueued() || progress
 		progress = w.hasRoom() && w.writeDue() || progress
+		progress = w.hasRoom() && w.writeCheckpoint() || progress
 		if !progress && w.gaps == nil && w.losses == nil {
-			return !w.Behind()
+			return w.queue.len()+w.due.len() == 0 // a snapshot that cannot start holds up only its own
 		}
 	}
 	return true
@@ -103,6 +112,7 @@ func (w *writer) writeDue() bool {
 		return false
 	}
 	number := w.due.pop()
+	w.probe.due--
 	if number == completion {
 		w.writeCompletion()
 		return true
@@ -128,22 +138,18 @@ func (w *writer) writeDue() bool {
 // writeState brings a dirty channel up to date with one frame.
 func (w *writer) writeState(watcher *watcher, t *topic) {
 	e, was, state := w.engine, watcher.flags, t.State()
-	watcher.flags &^= dirty | needsImage | overflowed | urgent
+	v := &e.views.all[watcher.view]
+	watcher.flags &^= dirty | needsImage | unchanged | overflowed | urgent
 	switch {
 	case state == nil && was&opened == 0: // it came and went unseen
 		w.account.settle(&w.account.Merged, 1)
 		return
+	case was&unchanged != 0:
+		e.body = w.format.AppendSame(e.body[:0], state)
 	case was&needsImage != 0:
-		e.body = appendWhole(e.body[:0], w.format, t.Topic)
+		e.body = e.views.appendWhole(e.body[:0], v, t.Topic)
 	default:
-		e.slots = e.slots[:0]
-		for at := range state.Slots {
-			// A field that was added and removed meanwhile is sent too: it may have been there before that.
-			if state.Slots[at].Changed > watcher.since {
-				e.slots = append(e.slots, int32(at))
-			}
-		}
-		e.body = w.format.AppendUpdate(e.body[:0], state, e.slots, watcher.since)
+		e.body = e.views.appendMerged(e.body[:0], v, state, watcher.since)
 	}
 	w.send(watcher.channel, e.body)
 	w.account.settle(&w.account.Delivered, 1)

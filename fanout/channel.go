@@ -9,11 +9,14 @@ import (
 // other by number. The watcher lies with the topic, where each change runs through all
 // of them in one sweep of memory. The channel lies with the client.
 
-// topic is the engine's part of a cached topic, which it pins while there are watchers.
+// topic is the engine's part of a cached topic.
 type topic struct {
-	*cache.Topic
-	watchers []watcher
-	stamp    uint64
+	*cache.Topic // pinned, while there are watchers
+	watchers     []watcher
+	stamp        uint64
+	messages     uint64 // it only matters how this rises
+	changed      uint64 // the position of the last change of state
+	newest       place  // of its events in the history
 }
 
 type watcher struct {
@@ -21,7 +24,7 @@ type watcher struct {
 	channel uint32
 	since   table.Version // while dirty: the version that the client holds
 	flags   flags
-	format  uint8
+	view    uint16
 }
 
 type flags uint16
@@ -35,6 +38,7 @@ const (
 	unannounced // no frame that opens the channel has been written or put in a lane
 	opened      // such a frame has been written
 	needsImage  // while dirty: since is void
+	unchanged   // while dirty: the client has the value from its last connection
 	overflowed  // while dirty: every tick is wanted, so those overtaken are lost, not merged
 	resting     // a change was written less than the subscription's interval ago
 	urgent      // while dirty: the status has changed, which does not wait for a rest to end
@@ -69,7 +73,8 @@ func (e *Engine) topicOf(t *cache.Topic) *topic {
 }
 
 // watch adds a channel to a subscription.
-func (c *Client) watch(id uint32, cached *cache.Topic, f flags) {
+func (c *Client) watch(p *plan, cached *cache.Topic, f flags) *watcher {
+	id := p.id
 	t := c.engine.topicOf(cached)
 	if t.Topic == nil {
 		t.Topic = c.engine.cache.Pin(cached.Name)
@@ -84,14 +89,17 @@ func (c *Client) watch(id uint32, cached *cache.Topic, f flags) {
 	*ch = channel{topic: cached.Index, place: uint32(len(t.watchers)), subscription: id, next: first, listed: ch.listed}
 	c.channels[first].previous, c.subscriptions[id] = number, number
 	c.inUse++
+	c.meter(t, -t.messages)
 
-	if f |= unannounced; c.snapshotting(id) {
+	if f |= p.flags | unannounced; c.snapshotting(id) {
 		f |= inSnapshot
 	}
-	t.watchers = append(grow(t.watchers), watcher{client: c.slot, channel: number, flags: f, format: c.formatIndex})
+	t.watchers = append(grow(t.watchers), watcher{client: c.slot, channel: number, flags: f, view: p.view})
+	w := &t.watchers[ch.place]
 	if cached.State() != nil {
-		c.conflate(&t.watchers[ch.place], 0, needsImage)
+		c.conflate(w, 0, needsImage)
 	}
+	return w
 }
 
 // grow makes room for one more. It adds a quarter where append would double, since
@@ -114,13 +122,14 @@ func (c *Client) unwatch(number uint32) {
 		e.rests.void++
 	}
 	c.closeTally(number)
+	c.meter(t, t.messages)
 
 	last := len(t.watchers) - 1
 	*w = t.watchers[last]
 	e.clients[w.client].channels[w.channel].place = ch.place
 	if t.watchers = t.watchers[:last]; last == 0 {
 		e.cache.Unpin(t.Topic)
-		*t = topic{}
+		t.Topic, t.watchers = nil, nil
 	} else if last < cap(t.watchers)/4 {
 		t.watchers = append([]watcher(nil), t.watchers...)
 	}

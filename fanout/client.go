@@ -1,10 +1,5 @@
 package fanout
 
-import (
-	"math"
-	"slices"
-)
-
 // Client is one connection's subscriptions and backlog.
 type Client struct {
 	engine  *Engine
@@ -14,10 +9,12 @@ type Client struct {
 	slot    uint32
 	backlog
 
-	formatIndex uint8
-	// subscriptions holds the first channel of each, or 0. A client may have 100,000 and a
-	// server millions, so one that names a single topic has no other memory of its own.
-	subscriptions map[uint32]uint32
+	entitlement Entitlement
+	usage       *usage
+	floor       floor
+
+	view          uint16            // of its format with all fields
+	subscriptions map[uint32]uint32 // the first channel of each, or 0
 	plans         map[uint32]*plan
 	lastID        uint32
 	patterns      int
@@ -28,17 +25,10 @@ type Client struct {
 }
 
 // Attach adds a client with no subscriptions.
-func (e *Engine) Attach(conn Conn, format Format) *Client {
-	index := slices.Index(e.formats, format)
-	if index < 0 {
-		if index = len(e.formats); index > math.MaxUint8 {
-			panic("fanout: too many formats")
-		}
-		e.formats = append(e.formats, format)
-		e.current = append(e.current, 0)
-	}
+func (e *Engine) Attach(conn Conn, format Format, entitlement Entitlement) *Client {
+	view, _ := e.views.use(format, nil) // only a selection can be refused
 	c := &Client{
-		engine: e, conn: conn, format: format, formatIndex: uint8(index), slot: uint32(len(e.clients)),
+		engine: e, conn: conn, format: format, view: view, entitlement: entitlement, slot: uint32(len(e.clients)),
 		subscriptions: map[uint32]uint32{}, channels: make([]channel, 1),
 	}
 	if last := len(e.free) - 1; last >= 0 {
@@ -61,13 +51,15 @@ func (c *Client) Detach() {
 		c.dequeue()
 	}
 	e.departed.Add(c.account)
+	e.views.release(c.view)
+	deleteFrom(&e.gated, c)
 	e.clients[c.slot], e.free = nil, append(e.free, c.slot)
 	c.conn, c.backlog, c.channels = nil, backlog{}, nil
 }
 
 // Wake says that the connection has room again.
 func (c *Client) Wake() {
-	if c.Behind() {
+	if c.Behind() || c.probe.stage != noProbe {
 		c.schedule()
 	}
 }
@@ -83,8 +75,16 @@ func (c *Client) emptyLane() {
 	}
 }
 
-// Owed reports whether any message waits for the client.
-func (c *Client) Owed() bool { return c.account.Pending > 0 || c.hasLane() }
+// shelveLane moves the lane into the backlog, and writes nothing.
+func (c *Client) shelveLane() {
+	(&writer{Client: c}).writeLane(false)
+}
+
+// Settle writes what it can, and reports whether no message is left waiting.
+func (c *Client) Settle() bool {
+	c.emptyLane()
+	return c.account.Pending == 0
+}
 
 // Account returns what became of the messages that matched the client's subscriptions.
 func (c *Client) Account() Account { return c.account }

@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/fanout"
-	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/message"
 )
 
@@ -39,8 +38,8 @@ func TestSlowClientsEndOnTheLastValueOfAHotAndAQuietTopic(t *testing.T) {
 
 func TestEachClientGetsItsOwnTopRate(t *testing.T) {
 	r, p := readyRig(t, fanout.Config{})
-	ten := r.desk().subscribeWith(stream.Subscribe{Patterns: []string{"a"}, Interval: 100 * millisecond})
-	two := r.desk().subscribeWith(stream.Subscribe{Patterns: []string{"a"}, Interval: 500 * millisecond})
+	ten := r.desk().subscribeWith(fanout.Request{Patterns: []string{"a"}, Shape: fanout.Shape{Interval: 100 * millisecond}})
+	two := r.desk().subscribeWith(fanout.Request{Patterns: []string{"a"}, Shape: fanout.Shape{Interval: 500 * millisecond}})
 	r.step(millisecond)
 	for n := 1; n <= 5000; n++ {
 		r.publish(p, "a", message.Update, number("n", n))
@@ -61,7 +60,7 @@ func TestAPriceAndAStaleNoticeInOneWindowBothArrive(t *testing.T) {
 		r.publish(p, "a", message.Image, number("bid", 1))
 		r.step(millisecond)
 		d := r.desk()
-		v := d.subscribeWith(stream.Subscribe{Patterns: []string{"a"}, Interval: interval})
+		v := d.subscribeWith(fanout.Request{Patterns: []string{"a"}, Shape: fanout.Shape{Interval: interval}})
 		r.step(millisecond)
 		d.stall()
 		r.publish(p, "a", message.Update, number("bid", 2))
@@ -115,7 +114,7 @@ func TestAFullQueueDropsTheOldestEventsAndSaysHowMany(t *testing.T) {
 func TestEveryTickOverflowsIntoAGapAndAnImage(t *testing.T) {
 	r, p := readyRig(t, fanout.Config{QueuedPerClient: 1000})
 	d := r.desk()
-	v := d.subscribeWith(stream.Subscribe{Patterns: []string{"a"}, EveryTick: true})
+	v := d.subscribeWith(fanout.Request{Patterns: []string{"a"}, EveryTick: true})
 	r.step(millisecond)
 	burst := func(count int) {
 		d.stall()

@@ -29,24 +29,35 @@ const (
 	DefaultSubscriptions   = 100_000
 	DefaultTopicsPerClient = 2_000_000
 	DefaultQueuedPerClient = 8 << 20
+	DefaultResumeBytes     = 64 << 20
+	DefaultResumeWindow    = time.Minute
 	DefaultQueuedTotal     = 256 << 20
 )
 
 // Config holds the limits of an engine. Zero means the default.
 type Config struct {
 	Cache           cache.Config
-	Subscriptions   int   // patterns per client
-	TopicsPerClient int   // a topic counts once for each subscription that it matches
-	QueuedPerClient int64 // bytes of events waiting for one client
-	QueuedTotal     int64 // and for all together
+	Subscriptions   int           // patterns per client
+	TopicsPerClient int           // a topic counts once for each subscription that it matches
+	QueuedPerClient int64         // bytes of events waiting for one client
+	QueuedTotal     int64         // and for all together
+	ResumeBytes     int64         // of recent events, kept for clients that come back
+	ResumeWindow    time.Duration // and the most that they age
+
+	// These never change.
+	Epoch    uint64   // random, and shared by the engines that take the same input
+	Supplier Supplier // nil if the input has every topic
 }
 
 // Engine is a cache, the clients of one event loop, and what each is owed.
 type Engine struct {
-	config Config
-	cache  *cache.Cache
-	now    time.Time
-	synced bool
+	config     Config
+	cache      *cache.Cache
+	began, now time.Time
+	position   uint64 // the number of inputs so far
+	changing   uint64 // the position that a change of state gets
+	input      []byte // the payload in hand
+	synced     bool
 	// Snapshots start while the cache is complete, or once it has not been for too long.
 	snapshotsStart  bool
 	incompleteSince time.Time
@@ -58,10 +69,16 @@ type Engine struct {
 
 	clients []*Client // by slot; nil where free
 	free    []uint32
-	formats []Format
+	views   views
+	gated   map[*Client]struct{} // whose next snapshot cannot start
+
+	history  history
+	ghosts   []ghost
+	lastGap  moment
+	demands  map[string]demand
+	supplies map[uint64]supply // by order
 
 	frames  frames
-	current []address // by format: the frame of the change in hand, or 0
 	lanes   lanes
 	elders  int // the clients in line that may refer to the older generation of frames
 	reviews []review
@@ -74,12 +91,11 @@ type Engine struct {
 	departed Account // of the clients that have gone
 	buffer   []byte  // the bytes of the client being written
 	body     []byte
-	slots    []int32
 }
 
 // New makes an engine with an empty cache.
-func New(config Config) *Engine {
-	e := new(Engine)
+func New(config Config, now time.Time) *Engine {
+	e := &Engine{began: now, now: now}
 	e.cache = cache.New(config.Cache, (*intake)(e))
 	e.frames.reset()
 	e.lanes.init()
@@ -94,15 +110,30 @@ func (e *Engine) Configure(config Config) {
 	config.TopicsPerClient = cmp.Or(config.TopicsPerClient, DefaultTopicsPerClient)
 	config.QueuedPerClient = cmp.Or(config.QueuedPerClient, DefaultQueuedPerClient)
 	config.QueuedTotal = cmp.Or(config.QueuedTotal, DefaultQueuedTotal)
-	e.config = config
+	config.ResumeWindow = cmp.Or(config.ResumeWindow, DefaultResumeWindow)
+	e.config, e.history.limit = config, cmp.Or(config.ResumeBytes, DefaultResumeBytes)
 	e.cache.Configure(config.Cache)
 }
 
 // Apply takes one input from the bus.
 // An error is for the log: clients have been told of what was lost.
 func (e *Engine) Apply(in input.Input, now time.Time) error {
-	e.now = now
-	return e.cache.Apply(in, now)
+	e.now, e.input = now, in.Payload
+	e.position++
+	if e.changing = e.position; e.position == 1 { // the bus is not known to be heard before this
+		e.history.horizon.time = e.moment().time - 1
+	}
+	switch in.Kind {
+	case input.Supplied:
+		e.applySupply(input.ReadSupply(in.Payload))
+	case input.Missed:
+		e.applyLoss(input.ReadLoss(in.Payload))
+	case input.Denied:
+		e.applyDenial(string(in.Payload))
+	default:
+		return e.cache.Apply(in, now)
+	}
+	return nil
 }
 
 // Tick does the housekeeping, about once a second and before a [Engine.Flush].
@@ -113,7 +144,12 @@ func (e *Engine) Tick(now time.Time) (refresh bool) {
 	e.refused = nil
 	e.frames.shrink()
 	e.lanes.shrink()
-	e.announceCompletion()
+	e.expireHistory(e.config.ResumeWindow)
+	e.wakeGated()
+	for c := range e.allClients {
+		c.announceCompletion()
+	}
+	e.changing = e.position + 1 // what changes now is in no checkpoint so far
 	return e.cache.Tick(now)
 }
 
@@ -157,6 +193,9 @@ func (e *Engine) Deadline() (at time.Time, due bool) {
 // Synced reports whether the cache has had its first refresh.
 func (e *Engine) Synced() bool { return e.synced }
 
+// Whole reports whether no source is known to have events that have not come.
+func (e *Engine) Whole() bool { return e.cache.Complete() && e.gaps == nil && e.refused == nil }
+
 // Stats describes an engine at one moment.
 type Stats struct {
 	Cache         cache.Stats
@@ -165,11 +204,12 @@ type Stats struct {
 	Behind        int // clients with a backlog
 	Subscriptions int
 	QueuedBytes   int64
+	HistoryBytes  int64
 }
 
 // Stats visits every client.
 func (e *Engine) Stats() Stats {
-	stats := Stats{Cache: e.cache.Stats(), Account: e.departed, QueuedBytes: e.queued}
+	stats := Stats{Cache: e.cache.Stats(), Account: e.departed, QueuedBytes: e.queued, HistoryBytes: e.history.bytes}
 	for c := range e.allClients {
 		stats.Clients++
 		stats.Subscriptions += c.patterns

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 
 	"github.com/spillway/spillway/internal/table"
+	"github.com/spillway/spillway/message"
 )
 
 type frameKind uint8
@@ -22,8 +23,15 @@ type frame struct {
 	kind   frameKind
 	marks  flags         // of state: what a watcher that misses it must note
 	since  table.Version // of state: the version that it applies to
+	cause  message.Cause // of a loss
 	number uint64        // a count of lost events, or an expiry in microseconds
 }
+
+// A count of lost events shares eight bytes with its cause.
+const (
+	causeShift = 56
+	maxLost    = 1<<causeShift - 1
+)
 
 // address finds a frame: its generation in the top bit, and its offset there.
 type address uint32
@@ -65,7 +73,7 @@ func (fs *frames) begin() []byte {
 func (fs *frames) end(f *frame, bytes []byte) address {
 	g := fs.of(fs.young)
 	start := len(g.bytes)
-	detail := f.number
+	detail := f.number | uint64(f.cause)<<causeShift
 	if f.kind == frameState {
 		detail = uint64(f.since)<<32 | uint64(f.marks)
 	}
@@ -84,8 +92,11 @@ func (fs *frames) body(at address) (frameKind, []byte) {
 func (fs *frames) frame(at address) frame {
 	kind, _ := fs.body(at)
 	detail := binary.LittleEndian.Uint64(fs.of(at).bytes[at&^generationBit:])
-	if kind == frameState {
+	switch kind {
+	case frameState:
 		return frame{kind: kind, marks: flags(detail), since: table.Version(detail >> 32)}
+	case frameLost:
+		return frame{kind: kind, number: detail & maxLost, cause: message.Cause(detail >> causeShift)}
 	}
 	return frame{kind: kind, number: detail}
 }

@@ -25,14 +25,14 @@ func (in *intake) Added(cached *cache.Topic) {
 	}
 	e.wildcards.Matching(cached.Name, func(plans map[*plan]struct{}) {
 		for p := range plans {
-			if p.stamp == e.stamp {
+			if p.stamp == e.stamp || !p.client.may(cached.Name) {
 				continue
 			}
 			p.stamp = e.stamp
 			if err := p.client.roomForChannel(); err != nil {
 				e.endings = append(e.endings, ending{p, err})
 			} else {
-				p.client.watch(p.id, cached, p.flags)
+				p.client.watch(p, cached, 0)
 			}
 		}
 	})
@@ -41,8 +41,12 @@ func (in *intake) Added(cached *cache.Topic) {
 // Vacated starts to close the channels that wildcards opened.
 func (in *intake) Vacated(cached *cache.Topic) {
 	e := (*Engine)(in)
-	e.held.Delete(cached.Name)
 	t := e.topicOf(cached)
+	if e.history.holds(t.newest) {
+		e.ghosts = append(e.ghosts, ghost{e.cache.Pin(cached.Name), t.newest})
+	} else {
+		e.held.Delete(cached.Name)
+	}
 	for i := range t.watchers {
 		e.clients[t.watchers[i].client].reviewIfVacant(&t.watchers[i], t)
 	}
@@ -51,19 +55,26 @@ func (in *intake) Vacated(cached *cache.Topic) {
 // Changed notes an event or a change of state for each watcher.
 func (in *intake) Changed(change *cache.Change) {
 	e := (*Engine)(in)
-	watchers := e.topicOf(change.Topic).watchers
-	if len(watchers) == 0 {
-		return
+	t := e.topicOf(change.Topic)
+	var f frame
+	if t.messages++; change.Kind == message.Event {
+		e.remember(t, change.Topic.Name, past{envelope: e.input})
+		f = eventFrame(change.Event)
+	} else {
+		t.changed, f = e.changing, stateFrame(change)
 	}
-	f := frame{kind: frameEvent}
-	if change.Kind != message.Event {
-		f = stateFrame(change)
-	} else if len(change.Event.Extensions) > 0 {
-		if expiry, ok := message.Extensions(change.Event.Extensions).Expiry(); ok {
-			f.kind, f.number = frameExpiring, uint64(expiry.UnixMicro())
+	if len(t.watchers) > 0 {
+		e.spread(t.watchers, &f, change)
+	}
+}
+
+func eventFrame(event *message.Envelope) frame {
+	if len(event.Extensions) > 0 {
+		if expiry, ok := message.Extensions(event.Extensions).Expiry(); ok {
+			return frame{kind: frameExpiring, number: uint64(expiry.UnixMicro())}
 		}
 	}
-	e.spread(watchers, &f, change)
+	return frame{kind: frameEvent}
 }
 
 func stateFrame(change *cache.Change) frame {
@@ -83,13 +94,19 @@ func stateFrame(change *cache.Change) frame {
 
 // Lost puts the count in each lane, where the events would have been.
 func (in *intake) Lost(cached *cache.Topic, count uint64) {
-	e := (*Engine)(in)
-	e.spread(e.topicOf(cached).watchers, &frame{kind: frameLost, number: count}, nil)
+	(*Engine)(in).lose(cached, count, message.BusLoss)
+}
+
+func (e *Engine) lose(cached *cache.Topic, count uint64, cause message.Cause) {
+	t, f := e.topicOf(cached), frame{kind: frameLost, number: min(count, maxLost), cause: cause}
+	e.remember(t, cached.Name, past{lost: f.number, cause: cause})
+	e.spread(t.watchers, &f, nil)
 }
 
 // Gap keeps the notice for the next flush. A full cache refuses message after
 // message, so those notices are gathered for longer.
 func (in *intake) Gap(patterns []string, cause message.Cause) {
+	in.lastGap = (*Engine)(in).moment()
 	if cause == message.OverLimit {
 		in.refused.add(cause, patterns)
 	} else {
@@ -107,9 +124,19 @@ func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 	if f.kind == frameState {
 		unusual |= conflating
 	}
-	clear(e.current)
+	e.stamp++
+	var v *view
+	current := -1
 	for i := range watchers {
 		w := &watchers[i]
+		if int(w.view) != current {
+			if current, v = int(w.view), &e.views.all[w.view]; v.stamp != e.stamp {
+				v.stamp, v.at, v.moot = e.stamp, 0, v.ignores(change)
+			}
+		}
+		if v.moot {
+			continue
+		}
 		if w.flags&unusual != 0 {
 			if w.flags&unusual&conflating != 0 {
 				e.clients[w.client].conflate(w, f.since, f.marks)
@@ -118,39 +145,13 @@ func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 			w.flags &^= unannounced
 			lanes.note(w.client, reference{announcement, w.channel})
 		}
-		at := e.current[w.format]
-		if at == 0 {
-			at = e.frames.end(f, appendBody(e.frames.begin(), e.formats[w.format], f, change))
-			e.current[w.format] = at
+		if v.at == 0 {
+			v.at = e.frames.end(f, e.views.appendChange(e.frames.begin(), v, f, change))
 		}
-		lanes.note(w.client, reference{at, w.channel})
+		lanes.note(w.client, reference{v.at, w.channel})
 	}
 	if e.frames.full() || lanes.full() {
 		e.visitLine(lanes.line.len(), math.MaxInt)
 		e.boundQueues()
 	}
-}
-
-func appendBody(dst []byte, format Format, f *frame, change *cache.Change) []byte {
-	if f.kind == frameLost {
-		return format.AppendLost(dst, f.number, message.BusLoss)
-	}
-	switch change.Kind {
-	case message.Event:
-		return format.AppendEvent(dst, change.Event)
-	case message.Update:
-		return format.AppendUpdate(dst, change.Topic.State(), change.Touched, f.since)
-	case cache.StatusOnly:
-		return format.AppendUpdate(dst, change.Topic.State(), nil, f.since)
-	default:
-		return appendWhole(dst, format, change.Topic)
-	}
-}
-
-// appendWhole appends a topic's image, or its delete if it has no value.
-func appendWhole(dst []byte, format Format, t *cache.Topic) []byte {
-	if state := t.State(); state != nil {
-		return format.AppendImage(dst, state)
-	}
-	return format.AppendDelete(dst, new(t.Deletion()))
 }

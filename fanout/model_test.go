@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -123,13 +124,15 @@ func (m *model) writeOf(v value) *write {
 // auditor holds one subscription to the promises.
 type auditor struct {
 	*view
-	model  *model
-	from   int // it is owed every event from this write on; -1 before its first mark
-	last   map[strand]int
-	got    map[int]bool
-	counts map[string]int // events that were reported missed, by topic; "" where there was none
-	moved  bool           // to another connection, whose server may count as lost what came over the first
-	warned bool           // of a loss with no count
+	model     *model
+	desk      *desk
+	from      int // it is owed every event from this write on; -1 before its first mark
+	last      map[strand]int
+	got       map[int]bool
+	counts    map[string]int // events that were reported missed, by topic; "" where there was none
+	denied    bool
+	regranted bool // so it has missed the events of a time when they were not allowed
+	warned    bool // of a loss with no count
 }
 
 // strand is one author's part of one topic.
@@ -138,8 +141,10 @@ type strand struct {
 	topic  string
 }
 
-func (m *model) audit(v *view) *auditor {
-	a := &auditor{view: v, model: m, from: -1, last: map[strand]int{}, got: map[int]bool{}, counts: map[string]int{}}
+func (a *auditor) allowed(topic string) bool { return a.desk.rights.Subscribe.Grant(topic) != "" }
+
+func (m *model) audit(d *desk, v *view) *auditor {
+	a := &auditor{view: v, desk: d, model: m, from: -1, last: map[strand]int{}, got: map[int]bool{}, counts: map[string]int{}}
 	v.observe = a.observe
 	return a
 }
@@ -150,15 +155,17 @@ func (a *auditor) observe(d *message.Delivery) {
 		a.from = len(a.model.writes)
 	case d.Notice == message.NoticeGap:
 		a.counts[d.Topic] += int(d.Lost)
-		a.warned = a.warned || d.Lost == 0
-		a.moved = a.moved || d.Cause == message.Disconnected
+		a.warned = a.warned || d.Lost == 0 && !strings.Contains(d.Topic, "state")
+	case d.Notice == message.NoticeDenied:
+		a.denied = true
 	case d.Notice == 0 && d.Kind != message.Delete:
 		v := valueOf(&d.Message)
 		w := a.model.writeOf(v)
-		a.must(w.topic == d.Topic && w.author.Origin() == d.Origin && maps.Equal(w.value, v), d, "a record that did not exist")
+		a.must(w.topic == d.Topic && w.author.Origin() == d.Origin &&
+			slices.ContainsFunc(a.selections, func(fields []string) bool { return maps.Equal(w.value.only(fields), v) }), d, "a record that did not exist")
 		last, known := a.last[strand{w.author, w.topic}]
-		// A new snapshot shows a record again, and so does an origin that wins again.
-		again := w.number == last && d.Kind == message.Image && (a.moved || a.model.contested(w.topic))
+		// A record shows again for a new selection or grant, on a server that was behind, and for an origin that wins again.
+		again := w.number == last && d.Kind == message.Image && (a.breaks > 0 || a.denied || len(a.selections) > 1 || a.model.contested(w.topic))
 		a.must(!known || w.number > last || again, d, "twice, or backwards")
 		a.last[strand{w.author, w.topic}], a.got[w.number] = w.number, true
 	}
@@ -179,19 +186,19 @@ func (a *auditor) checkEvents() {
 	owed, missed := map[string]int{}, map[string]int{}
 	for _, w := range a.model.writes {
 		if a.wants(w.topic) && !a.got[w.number] {
-			if missed[w.topic]++; w.kind == message.Event && w.number >= a.from {
+			if missed[w.topic]++; w.kind == message.Event && w.number >= a.from && a.allowed(w.topic) {
 				owed[w.topic]++
 			}
 		}
 	}
 	unreported := 0
 	for topic, count := range missed {
-		if !a.moved && strings.Contains(topic, "events") {
+		if a.breaks == 0 && strings.Contains(topic, "events") {
 			require.LessOrEqual(a.model.t, a.counts[topic], count, "more were reported than missed on %s", topic)
 		}
 		unreported += max(0, owed[topic]-a.counts[topic])
 	}
-	if !a.warned {
+	if !a.warned && !a.regranted {
 		require.LessOrEqual(a.model.t, unreported, a.counts[""], "silent loss in %v: %v, reported %v", a.request, owed, a.counts)
 	}
 }
@@ -208,11 +215,13 @@ func (a *auditor) checkState() {
 		}
 		t, held := a.model.t, a.values[topic]
 		switch live, down, dead := a.model.contenders(topic); {
+		case !a.allowed(topic):
+			require.Nil(t, held, "%s is not allowed", topic)
 		case live != nil:
-			require.Equal(t, fmt.Sprint(live.value), fmt.Sprint(held), "%s in %v", topic, a.request)
+			require.Equal(t, fmt.Sprint(live.value.only(a.request.Fields)), fmt.Sprint(held), "%s in %v", topic, a.request)
 			require.Equal(t, message.Live, a.stale[topic], topic)
 		case !dead && down.value != nil:
-			require.Equal(t, fmt.Sprint(down.value), fmt.Sprint(held), "%s in %v", topic, a.request)
+			require.Equal(t, fmt.Sprint(down.value.only(a.request.Fields)), fmt.Sprint(held), "%s in %v", topic, a.request)
 			require.Equal(t, message.SourceDown, a.stale[topic], topic)
 		case held != nil:
 			require.NotEqual(t, message.Live, a.stale[topic], "%s has no live author", topic)

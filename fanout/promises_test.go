@@ -36,7 +36,7 @@ func eachHistory(t *testing.T, test func(*history)) {
 			h := &history{model: model{rig: newRig(t, seed, config), random: random}, auditors: map[*view]*auditor{}}
 			h.active = []*author{h.newAuthor(0), h.newAuthor(1), h.newAuthor(2)}
 			h.witness = h.desk()
-			h.all = h.audit(h.witness.subscribe(">"))
+			h.all = h.audit(h.witness, h.witness.subscribe(">"))
 			h.auditors[h.all.view] = h.all
 			for range 4 {
 				h.subscribeAtRandom(h.desk())
@@ -51,12 +51,28 @@ func eachHistory(t *testing.T, test func(*history)) {
 func pick[T any](h *history, from ...T) T { return from[h.random.IntN(len(from))] }
 
 func (h *history) subscribeAtRandom(d *desk) {
-	request := pick(h, stream.Subscribe{}, stream.Subscribe{EveryTick: true}, stream.Subscribe{Interval: pick(h, time.Millisecond, 300*time.Millisecond)})
+	request := fanout.Request{EveryTick: pick(h, false, false, true)}
+	request.Shape = h.randomShape(request.EveryTick)
 	for range pick(h, 1, 1, 3) {
 		request.Patterns = append(request.Patterns, pick(h, patterns...))
 	}
 	v := d.subscribeWith(request)
-	h.auditors[v] = h.audit(v)
+	h.auditors[v] = h.audit(d, v)
+}
+
+func (h *history) randomShape(everyTick bool) (shape fanout.Shape) {
+	if !everyTick {
+		shape.Interval = pick(h, 0, 0, time.Millisecond, 300*time.Millisecond)
+	}
+	shape.Fields = pick(h, nil, nil, []string{"n"}, []string{"f1", "f2", "f77", "n"})
+	return shape
+}
+
+func (h *history) entitleAtRandom(d *desk) {
+	d.entitle(pick(h, []string{">"}, []string{"both.>", "own0.>"}, nil), pick(h, nil, []string{"*.*.a"}, []string{"both.state.b", "own1.>"}))
+	for _, v := range d.views {
+		h.auditors[v].regranted = true
+	}
 }
 
 // trade publishes, and lets the clients other than the witness misbehave.
@@ -80,6 +96,17 @@ func (h *history) trade(steps int, trouble func()) {
 			d.speed, d.window, d.capacity = pick(h, 0, 7, 300, unlimited), pick[uint64](h, 1, 200, stream.MaxWindow), pick(h, 0, 1000, unlimited)
 		case 8:
 			trouble()
+		case 9:
+			if len(d.views) > 0 {
+				v := pick(h, d.views...)
+				d.modify(v, h.randomShape(v.request.EveryTick))
+			}
+		case 10:
+			if d == h.desks[1] {
+				h.entitleAtRandom(d)
+			}
+		case 11, 12, 13, 14:
+			d.probe()
 		}
 		h.visits = pick(h, 1, 2, 3, 100)
 		h.step(pick(h, 100*time.Microsecond, time.Millisecond, 30*time.Millisecond))
@@ -156,6 +183,31 @@ func TestLossAndRestartsAreShownAndHeal(t *testing.T) {
 			h.trade(200, h.breakSomething)
 			h.network.Faults.Loss = 0
 			h.checkAll(70 * time.Second) // a silent publisher is given a minute to come back
+		}
+	})
+}
+
+// A break in a connection costs no event and no gap notice while the server has what was missed.
+func TestResumingLosesNothing(t *testing.T) {
+	eachHistory(t, func(h *history) {
+		for range 3 {
+			h.trade(200, func() {
+				for _, d := range h.desks[1:] {
+					d.session.Closed()
+					d.socket = d.socket[:h.random.IntN(len(d.socket)+1)]
+				}
+				for range h.random.IntN(50) {
+					h.write(pick(h, h.active...))
+				}
+				h.step(time.Millisecond)
+				for _, d := range h.desks[1:] {
+					d.reconnect()
+				}
+			})
+			h.checkAll(time.Second)
+		}
+		for _, a := range h.auditors {
+			require.False(h.t, a.warned && a.desk != h.desks[1], "a gap notice for %v", a.request)
 		}
 	})
 }

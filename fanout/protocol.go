@@ -11,7 +11,9 @@ import (
 type Format interface {
 	// These append a body, which holds nothing that depends on the client.
 	AppendEvent(dst []byte, event *message.Envelope) []byte
-	AppendImage(dst []byte, state *cache.State) []byte
+	AppendImage(dst []byte, state *cache.State, slots []int32) []byte
+	// AppendSame stands for the image that a resumed subscription already has.
+	AppendSame(dst []byte, state *cache.State) []byte
 	// AppendUpdate is for a reader who holds the version since. With no slots, only the status may be new.
 	AppendUpdate(dst []byte, state *cache.State, slots []int32, since table.Version) []byte
 	AppendDelete(dst []byte, deletion *cache.State) []byte
@@ -21,7 +23,10 @@ type Format interface {
 	AppendDelivery(dst []byte, channel uint32, body []byte) []byte
 	AppendOpen(dst []byte, channel, subscription uint32, topic string) []byte
 	AppendClose(dst []byte, channel uint32) []byte
-	AppendSnapshotEnd(dst []byte, subscription uint32, complete bool) []byte
+	AppendSnapshotEnd(dst []byte, subscription uint32, complete bool, at Checkpoint) []byte
+	AppendCheckpoint(dst []byte, token uint64, at Checkpoint) []byte
+	// AppendDenied says that a topic or pattern is not allowed. It also frees the channel, unless that is 0.
+	AppendDenied(dst []byte, subscription, channel uint32, name string) []byte
 	// AppendComplete says that the subscriptions whose snapshots were incomplete now have every topic.
 	AppendComplete(dst []byte) []byte
 	// AppendGap is for one subscription or, if that is 0, for each that overlaps the patterns.
@@ -45,7 +50,7 @@ type Account struct {
 	Matched   uint64 // a snapshot's image and a change of status count as one each
 	Delivered uint64
 	Merged    uint64 // overtaken by a later change of the same topic
-	Withheld  uint64 // expired, or still pending when the subscription ended
+	Withheld  uint64 // expired, revoked, or still pending when the subscription ended
 	Lost      uint64 // dropped from a full queue, and reported
 	Pending   uint64 // waiting to be written, or to be reported lost
 	// LostUpstream counts the events that the client was told never reached this server.

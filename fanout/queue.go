@@ -27,7 +27,11 @@ type entry struct {
 const entrySize = 2 * int64(unsafe.Sizeof(entry{}))
 
 // loss counts the messages that a client has yet to be told it missed.
-type loss struct{ overflow, upstream uint64 }
+type loss struct {
+	overflow, upstream uint64
+	cause              message.Cause // of the last loss upstream
+	cut                bool          // a break in the connection has cost an unknown number
+}
 
 // tally is one channel's share of the queue.
 type tally struct {
@@ -58,24 +62,30 @@ func (t *tally) count(kind frameKind, change int) {
 	}
 }
 
-func (c *Client) enqueue(r reference, f *frame) {
-	e := c.engine
-	generation := e.frames.of(r.frame)
-	k := generation.kept[r.frame]
+func (e *Engine) keep(at address, f *frame) *kept {
+	generation := e.frames.of(at)
+	k := generation.kept[at]
 	if k == nil {
-		_, body := e.frames.body(r.frame)
+		_, body := e.frames.body(at)
 		k = &kept{frame: *f, body: slices.Clone(body)}
-		setIn(&generation.kept, r.frame, k)
+		setIn(&generation.kept, at, k)
 	}
+	return k
+}
+
+func (c *Client) enqueue(number uint32, k *kept) {
+	e := c.engine
 	if k.holders++; k.holders == 1 {
 		e.queued += k.size()
 	}
 	e.queued += entrySize
 	c.queuedBytes += k.size() + entrySize
-	t := c.tally(r.channel)
-	t.count(f.kind, +1)
-	c.count(f)
-	c.queue.push(entry{k, t})
+	t := c.tally(number)
+	t.count(k.kind, +1)
+	c.count(&k.frame)
+	if c.queue.push(entry{k, t}); c.queue.len() == 1 {
+		c.schedule()
+	}
 	// A message larger than the limit still passes on its own.
 	for c.queuedBytes > e.config.QueuedPerClient && c.queue.len() > 1 {
 		c.dropOldest()
@@ -86,6 +96,7 @@ func (c *Client) enqueue(r reference, f *frame) {
 func (c *Client) dequeue() (_ entry, valid bool) {
 	e, oldest := c.engine, c.queue.pop()
 	k, t := oldest.kept, oldest.tally
+	c.probe.queued--
 	if k.holders--; k.holders == 0 {
 		e.queued -= k.size()
 	}
@@ -109,12 +120,11 @@ func (c *Client) dropOldest() {
 	w, topic := c.watcher(t.number)
 	switch oldest.kept.kind {
 	case frameLost:
-		t.upstream += oldest.kept.number
+		t.upstream, t.cause = t.upstream+oldest.kept.number, oldest.kept.cause
 	case frameState:
 		// The later ticks apply to the one dropped. The newest stays pending, to go as an image.
-		t.overflow += uint64(t.ticks)
-		t.void += t.ticks
-		t.count(frameState, -t.ticks)
+		c.voidTicks(w)
+		c.probe.State = 0
 		w.flags |= dirty | needsImage | overflowed
 	default:
 		t.overflow++
@@ -123,6 +133,15 @@ func (c *Client) dropOldest() {
 	if t.queued == 0 || w.flags&dirty != 0 {
 		c.list(w)
 		c.reviewIfVacant(w, topic)
+	}
+}
+
+// voidTicks counts a channel's queued state as lost.
+func (c *Client) voidTicks(w *watcher) {
+	if t := c.tallies[w.channel]; t != nil {
+		t.overflow += uint64(t.ticks)
+		t.void += t.ticks
+		t.count(frameState, -t.ticks)
 	}
 }
 
@@ -181,8 +200,11 @@ func (c *Client) report(l *loss) iter.Seq2[uint64, message.Cause] {
 		if lost.overflow > 0 && !yield(lost.overflow, message.Overflow) {
 			return
 		}
-		if lost.upstream > 0 {
-			yield(lost.upstream, message.BusLoss)
+		if lost.upstream > 0 && !yield(lost.upstream, lost.cause) {
+			return
+		}
+		if lost.cut {
+			yield(0, message.Disconnected)
 		}
 	}
 }
@@ -198,7 +220,7 @@ func (c *Client) reportWithoutChannel(t *tally) {
 	if t.loss != (loss{}) {
 		id := c.channels[t.number].subscription
 		sum := c.losses[id]
-		setIn(&c.losses, id, loss{sum.overflow + t.overflow, sum.upstream + t.upstream})
+		setIn(&c.losses, id, loss{sum.overflow + t.overflow, sum.upstream + t.upstream, max(sum.cause, t.cause), sum.cut})
 		t.loss = loss{}
 		c.schedule()
 	}

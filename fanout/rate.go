@@ -10,16 +10,13 @@ import (
 // after a rest goes at once, and one that comes during a rest goes at its end.
 
 type rest struct {
-	until        time.Time
-	client       *Client
-	number       uint32
-	subscription uint32
+	until          time.Time
+	plan           *plan
+	number, shaped uint32
 }
 
-// void reports whether the subscription has ended; a resting channel is freed in no other way.
-func (r rest) void() bool {
-	return r.client.conn == nil || r.client.channels[r.number].subscription != r.subscription
-}
+// void reports whether the subscription has ended, or all its rests have.
+func (r rest) void() bool { return r.shaped != r.plan.shaped }
 
 type rests struct {
 	heap restHeap
@@ -27,9 +24,9 @@ type rests struct {
 }
 
 func (c *Client) rest(w *watcher) {
-	e, id := c.engine, c.channels[w.channel].subscription
+	e, p := c.engine, c.plans[c.channels[w.channel].subscription]
 	w.flags |= resting
-	e.rests.heap = append(e.rests.heap, rest{e.now.Add(c.plans[id].interval), c, w.channel, id})
+	e.rests.heap = append(e.rests.heap, rest{e.now.Add(p.interval), p, w.channel, p.shaped})
 	heap.Fix(&e.rests.heap, len(e.rests.heap)-1)
 }
 
@@ -46,11 +43,25 @@ func (e *Engine) endRests() {
 			rests.void--
 			continue
 		}
-		w, t := r.client.watcher(r.number)
-		if w.flags &^= resting; w.flags&dirty != 0 {
-			r.client.list(w)
+		r.plan.client.endRest(r.plan.client.watcher(r.number))
+	}
+}
+
+func (c *Client) endRest(w *watcher, t *topic) {
+	if w.flags &^= resting; w.flags&dirty != 0 {
+		c.list(w)
+	}
+	c.reviewIfVacant(w, t)
+}
+
+// endRestsOf ends all of a subscription's rests now. That comes before any resting channel is freed.
+func (c *Client) endRestsOf(p *plan) {
+	p.shaped++
+	for number := range c.channelsOf(p.id) {
+		if w, t := c.watcher(number); w.flags&resting != 0 {
+			c.engine.rests.void++
+			c.endRest(w, t)
 		}
-		r.client.reviewIfVacant(w, t)
 	}
 }
 

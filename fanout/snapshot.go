@@ -6,8 +6,36 @@ import "time"
 // connection drains. A client's snapshots are written one at a time, in order of id.
 // Until a subscription's mark, its later changes and its events wait.
 
-// snapshotPatience is how long snapshots wait for a source that is being refreshed.
-const snapshotPatience = 2 * time.Second
+type snapshot struct {
+	id       uint32
+	position uint64 // the subscription gets every event after this
+	asked    int64  // the engine's time
+}
+
+const (
+	// How long snapshots wait for a source that is being refreshed, and each for a supplier's answer.
+	refreshPatience = 2 * time.Second
+	supplyPatience  = 5 * time.Second
+)
+
+func (c *Client) snapshotting(id uint32) bool {
+	return c.snapshots.len() > 0 && id >= c.snapshots.front().id
+}
+
+func (c *Client) queueSnapshot(id uint32) {
+	// A stalled client may subscribe and unsubscribe for ever.
+	if c.snapshots.len() > 2*len(c.subscriptions) {
+		for range c.snapshots.len() {
+			waiting := c.snapshots.pop()
+			if _, known := c.subscriptions[waiting.id]; known {
+				c.snapshots.push(waiting)
+			}
+		}
+	}
+	now := c.engine.moment()
+	c.snapshots.push(snapshot{id, now.position, now.time})
+	c.schedule()
+}
 
 func (e *Engine) gateSnapshots() {
 	complete := e.cache.Complete()
@@ -17,58 +45,40 @@ func (e *Engine) gateSnapshots() {
 		e.incompleteSince = e.now
 	}
 	waited := !e.snapshotsStart
-	e.snapshotsStart = complete || e.synced && e.now.Sub(e.incompleteSince) >= snapshotPatience
+	e.snapshotsStart = complete || e.synced && e.now.Sub(e.incompleteSince) >= refreshPatience
 	if waited && e.snapshotsStart {
-		for c := range e.allClients {
-			c.Wake()
-		}
+		e.wakeGated()
 	}
 }
 
-// announceCompletion tells each client whose snapshot was incomplete that no topic is
-// missing any more. The notice goes through the due list, behind the topics that were.
-func (e *Engine) announceCompletion() {
-	if !e.cache.Complete() {
-		return
+func (e *Engine) wakeGated() {
+	for c := range e.gated {
+		c.schedule()
 	}
-	for c := range e.allClients {
-		if !c.incomplete || c.completing {
-			continue
-		}
-		if c.emptyLane(); c.queue.len() == 0 {
-			c.incomplete, c.completing = false, true
-			c.due.push(completion)
-			c.schedule()
-		}
-	}
+	e.gated = nil
 }
 
-// completion stands in the due list for that notice. No channel has the number.
-const completion = 0
-
-func (w *writer) writeCompletion() {
-	// A later snapshot was incomplete too, and its topics may be further back in the list.
-	if w.completing = false; !w.incomplete {
-		w.buffer = w.format.AppendComplete(w.buffer)
+func (c *Client) mayStart(s *snapshot) bool {
+	e := c.engine
+	answered := e.config.Supplier == nil || e.moment().time-s.asked >= int64(supplyPatience)
+	if !answered {
+		answered, _ = e.supplyOf(c.patternsOf(s.id))
 	}
+	if !answered || !e.snapshotsStart {
+		setIn(&e.gated, c, struct{}{})
+		return false
+	}
+	return true
 }
 
-func (c *Client) snapshotting(id uint32) bool {
-	return c.snapshots.len() > 0 && id >= c.snapshots.front()
-}
-
-func (c *Client) queueSnapshot(id uint32) {
-	// A stalled client may subscribe and unsubscribe for ever.
-	if c.snapshots.len() > 2*len(c.subscriptions) {
-		for range c.snapshots.len() {
-			waiting := c.snapshots.pop()
-			if _, known := c.subscriptions[waiting]; known {
-				c.snapshots.push(waiting)
-			}
-		}
+// lacksNothing reports whether the cache has every topic that a subscription could match.
+func (c *Client) lacksNothing(id uint32) bool {
+	e := c.engine
+	complete := e.config.Supplier == nil
+	if !complete {
+		_, complete = e.supplyOf(c.patternsOf(id))
 	}
-	c.snapshots.push(id)
-	c.schedule()
+	return complete && e.cache.Complete()
 }
 
 // writeSnapshot takes one step, and reports whether there was one to take.
@@ -76,32 +86,37 @@ func (w *writer) writeSnapshot() bool {
 	if w.snapshots.len() == 0 {
 		return false
 	}
-	id := w.snapshots.front()
-	if w.walking != id && !w.engine.snapshotsStart {
-		return false
-	}
-	first, known := w.subscriptions[id]
-	if !known {
+	s := w.snapshots.front()
+	switch _, known := w.subscriptions[s.id]; {
+	case !known:
 		w.snapshots.pop()
 		w.toWalk = nil
-		return true
-	}
-	if w.walking != id {
-		// Topics that appear from now on come after the mark, so the walk has an end.
-		w.walking, w.toWalk, w.whole = id, w.toWalk[:0], w.engine.cache.Complete()
-		for number := first; number != 0; number = w.channels[number].next {
-			w.toWalk = append(w.toWalk, number)
+	case w.walking != s.id:
+		if !w.mayStart(&s) {
+			return false
 		}
-	}
-	if last := len(w.toWalk) - 1; last >= 0 {
+		w.startWalk(s.id)
+	case len(w.toWalk) > 0:
+		last := len(w.toWalk) - 1
 		number := w.toWalk[last]
-		if w.toWalk = w.toWalk[:last]; w.channels[number].subscription == id {
+		if w.toWalk = w.toWalk[:last]; w.channels[number].subscription == s.id {
 			w.writeFirstImage(number)
 		}
-	} else {
-		w.endSnapshot(id, first)
+	default:
+		w.endSnapshot(s)
 	}
 	return true
+}
+
+// startWalk fixes the topics of a snapshot. Those that appear later come after the mark, so that it has an end.
+func (w *writer) startWalk(id uint32) {
+	w.walking, w.toWalk, w.whole = id, w.toWalk[:0], w.lacksNothing(id)
+	for number := range w.channelsOf(id) {
+		w.toWalk = append(w.toWalk, number)
+	}
+	if w.engine.config.Supplier != nil {
+		w.passDenials(id)
+	}
 }
 
 func (w *writer) writeFirstImage(number uint32) {
@@ -114,17 +129,44 @@ func (w *writer) writeFirstImage(number uint32) {
 	}
 }
 
-func (w *writer) endSnapshot(id, first uint32) {
-	complete := w.whole && w.engine.cache.Complete()
+func (w *writer) endSnapshot(s snapshot) {
+	complete := w.whole && w.lacksNothing(s.id)
 	w.incomplete = w.incomplete || !complete
-	w.buffer = w.format.AppendSnapshotEnd(w.buffer, id, complete)
+	w.buffer = w.format.AppendSnapshotEnd(w.buffer, s.id, complete, Checkpoint{Epoch: w.epoch(), Events: s.position})
 	if w.snapshots.pop(); w.snapshots.len() == 0 {
 		w.toWalk = nil
 	}
-	for number := first; number != 0; number = w.channels[number].next {
+	for number := range w.channelsOf(s.id) {
 		watcher, _ := w.watcher(number)
 		if watcher.flags &^= inSnapshot; watcher.flags&(dirty|closing) != 0 || w.tallies[number] != nil {
 			w.list(watcher)
 		}
+	}
+}
+
+// completion stands in the due list for the notice that no topic is missing any more,
+// behind the topics that were. No channel has the number.
+const completion = 0
+
+func (c *Client) announceCompletion() {
+	if !c.incomplete || c.completing {
+		return
+	}
+	for id := range c.subscriptions {
+		if !c.lacksNothing(id) {
+			return
+		}
+	}
+	if c.emptyLane(); c.queue.len() == 0 {
+		c.incomplete, c.completing = false, true
+		c.due.push(completion)
+		c.schedule()
+	}
+}
+
+func (w *writer) writeCompletion() {
+	// A later snapshot was incomplete too, and its topics may be further back in the list.
+	if w.completing = false; !w.incomplete {
+		w.buffer = w.format.AppendComplete(w.buffer)
 	}
 }

@@ -92,7 +92,7 @@ func TestAnIncompleteSnapshotSaysSoAndIsMadeGood(t *testing.T) {
 
 	p.Drop = nil
 	r.run(20 * time.Second)
-	require.Equal(t, []string{`image x.kept {"n":1}`, "live x.kept", "delete x.gone"}, v.story())
+	require.Equal(t, []string{"live x.kept", "delete x.gone", "complete"}, v.story())
 }
 
 func TestASnapshotWaitsForASourceThatIsBeingRefreshed(t *testing.T) {

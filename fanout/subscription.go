@@ -1,69 +1,13 @@
 package fanout
 
 import (
-	"errors"
 	"fmt"
+	"iter"
 	"slices"
-	"time"
 
 	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/message"
 )
-
-// MaxInterval is the longest interval that a subscription may ask for.
-const MaxInterval = time.Hour
-
-// ErrOrder is in the error of a subscription whose id has been passed.
-var ErrOrder = errors.New("subscription numbers must rise")
-
-// LimitError is the error of a subscription that would pass a limit.
-type LimitError struct {
-	Setting string // its name in the configuration
-	Limit   int
-	Unit    string
-}
-
-func (e *LimitError) Error() string {
-	return fmt.Sprintf("over the limit of %d %s (limits.%s)", e.Limit, e.Unit, e.Setting)
-}
-
-// Request is what a subscription asks for. A topic that matches several of its patterns comes once.
-type Request struct {
-	Patterns []string
-	// Interval is the least time between two changes of one topic's state. Events ignore it.
-	Interval time.Duration
-	// EveryTick queues state as it does events, in place of merging it.
-	EveryTick bool
-}
-
-// Check returns an error that says why the request is not valid.
-func (r *Request) Check() error {
-	switch {
-	case len(r.Patterns) == 0:
-		return errors.New("a subscription needs a pattern")
-	case r.Interval < 0 || r.Interval > MaxInterval:
-		return fmt.Errorf("the top rate must be at least one change in %v", MaxInterval)
-	case r.Interval > 0 && r.EveryTick:
-		return errors.New("a subscription has a top rate or every tick, not both")
-	}
-	for _, pattern := range r.Patterns {
-		if err := message.CheckPattern(pattern); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// plan is kept for a subscription that is more than one topic at no top rate.
-type plan struct {
-	client    *Client
-	id        uint32
-	flags     flags
-	patterns  int
-	wildcards []string
-	interval  time.Duration
-	stamp     uint64
-}
 
 // Subscribe starts a subscription, whose id must be above all before it. It returns
 // the work done, in topics visited, so that the caller can bound it.
@@ -73,72 +17,100 @@ func (c *Client) Subscribe(id uint32, request Request) (work int, err error) {
 		return 0, fmt.Errorf("%w, and %d follows %d", ErrOrder, id, c.lastID)
 	}
 	c.lastID = id
-	if err := request.Check(); err != nil {
+	p, err := c.register(id, &request)
+	if err != nil {
 		return 0, err
 	}
-	if c.patterns+len(request.Patterns) > e.config.Subscriptions {
-		return 0, &LimitError{"subscriptions", e.config.Subscriptions, "subscriptions per client"}
-	}
-	p := c.register(id, request)
 	e.stamp++
-	add := func(t *cache.Topic, f flags) {
-		if err == nil && e.topicOf(t).stamp != e.stamp {
-			e.topicOf(t).stamp = e.stamp
-			if err = c.roomForChannel(); err == nil {
-				c.watch(id, t, f)
-			}
-		}
-	}
-	for _, name := range request.Patterns {
-		if !message.HasWildcard(name) {
-			t := e.cache.Pin(name)
-			// As many names again as the cache may hold can be waited for.
-			if t.Vacant() && e.cache.Names() > 2*e.config.Cache.Topics {
-				err = &LimitError{"cached_topics", 2 * e.config.Cache.Topics, "topics cached or awaited"}
-			}
-			add(t, p.flags|exact)
-			e.cache.Unpin(t)
-		}
-	}
-	for _, pattern := range p.wildcards {
-		work += e.held.Under(pattern, func(t *cache.Topic) { add(t, p.flags) })
+	if err = c.setInterval(p, request.Interval); err == nil {
+		work, err = c.expand(p, request.Resume)
 	}
 	if err != nil {
 		c.unsubscribe(id)
+		return work, err
 	}
-	return work + len(request.Patterns), err
-}
-
-func (c *Client) register(id uint32, request Request) plan {
-	e := c.engine
-	p := plan{client: c, id: id, patterns: len(request.Patterns), interval: request.Interval}
-	for _, pattern := range request.Patterns {
-		if message.HasWildcard(pattern) {
-			p.wildcards = append(p.wildcards, pattern)
+	for _, pattern := range p.patterns {
+		if work++; message.HasWildcard(pattern) {
+			work += c.entitlement.Rules.size()
+		}
+		if c.forbidden(pattern) {
+			c.deny(id, pattern, 0)
 		}
 	}
-	slices.Sort(p.wildcards)
-	p.wildcards = slices.Compact(p.wildcards)
+	if request.Resume != nil {
+		position, replayed := c.replay(p, request.Resume)
+		c.snapshots.back().position, work = position, work+replayed
+	}
+	if p.simple() {
+		c.dropPlan(p)
+	}
+	return work + len(request.Fields), nil
+}
+
+func (c *Client) register(id uint32, request *Request) (*plan, error) {
+	e := c.engine
+	if err := request.Check(); err != nil {
+		return nil, err
+	}
+	p := &plan{client: c, id: id, flags: planned, patterns: slices.Clone(request.Patterns)}
+	slices.Sort(p.patterns)
+	if p.patterns = slices.Compact(p.patterns); c.patterns+len(p.patterns) > e.config.Subscriptions {
+		return nil, &LimitError{"subscriptions", e.config.Subscriptions, "subscriptions per client"}
+	}
+	var err error
+	if p.view, err = e.views.use(c.format, request.Fields); err != nil {
+		return nil, err
+	}
 	if request.EveryTick {
 		p.flags |= everyTick
 	}
-	if p.interval > 0 {
-		p.flags |= rated
+	c.keepPlan(p)
+	c.subscriptions[id] = 0
+	c.patterns += len(p.patterns)
+	e.want(p.patterns)
+	c.queueSnapshot(id)
+	return p, nil
+}
+
+// expand gives a subscription a channel for each topic that it may have, except those with the engine's stamp.
+func (c *Client) expand(p *plan, from *Resume) (work int, err error) {
+	e := c.engine
+	var held uint64 // the client has each value that has not changed after this position
+	if from != nil && from.Epoch == c.epoch() {
+		held = from.State
 	}
-	if p.patterns > 1 || p.interval > 0 || p.wildcards != nil {
-		p.flags |= planned
-		kept := new(p)
-		setIn(&c.plans, id, kept)
-		for _, pattern := range p.wildcards {
-			plans := e.wildcards.Get(pattern)
-			setIn(&plans, kept, struct{}{})
-			e.wildcards.Put(pattern, plans)
+	add := func(cached *cache.Topic, f flags) {
+		t := e.topicOf(cached)
+		if err != nil || t.stamp == e.stamp || !c.may(cached.Name) {
+			return
+		}
+		if t.stamp, err = e.stamp, c.roomForChannel(); err == nil {
+			if w := c.watch(p, cached, f); t.changed <= held && w.flags&dirty != 0 {
+				w.flags |= unchanged
+			}
 		}
 	}
-	c.subscriptions[id] = 0
-	c.patterns += p.patterns
-	c.queueSnapshot(id)
-	return p
+	for _, name := range p.patterns {
+		if !message.HasWildcard(name) {
+			t := e.cache.Pin(name)
+			// As many names again as the cache may hold can be waited for.
+			if t.Vacant() && e.cache.Stats().Names > 2*e.config.Cache.Topics {
+				err = &LimitError{"cached_topics", 2 * e.config.Cache.Topics, "topics cached or awaited"}
+			}
+			add(t, exact)
+			e.cache.Unpin(t)
+		}
+	}
+	for _, pattern := range p.patterns {
+		if message.HasWildcard(pattern) {
+			work += e.held.Under(pattern, func(t *cache.Topic) {
+				if from != nil || !t.Vacant() {
+					add(t, 0)
+				}
+			})
+		}
+	}
+	return work, err
 }
 
 func (c *Client) roomForChannel() error {
@@ -148,6 +120,19 @@ func (c *Client) roomForChannel() error {
 	return nil
 }
 
+// channelsOf yields a subscription's channels. The one in hand may be freed.
+func (c *Client) channelsOf(id uint32) iter.Seq[uint32] {
+	return func(yield func(uint32) bool) {
+		for number := c.subscriptions[id]; number != 0; {
+			next := c.channels[number].next
+			if !yield(number) {
+				return
+			}
+			number = next
+		}
+	}
+}
+
 // Unsubscribe ends a subscription, if there is one with the id. Nothing more is written for it.
 func (c *Client) Unsubscribe(id uint32) {
 	c.emptyLane()
@@ -155,27 +140,22 @@ func (c *Client) Unsubscribe(id uint32) {
 }
 
 func (c *Client) unsubscribe(id uint32) {
-	first, known := c.subscriptions[id]
-	if !known {
+	if _, known := c.subscriptions[id]; !known {
 		return
 	}
-	for ; first != 0; first = c.subscriptions[id] {
-		c.unwatch(first)
+	patterns := c.patternsOf(id)
+	for number := range c.channelsOf(id) {
+		c.unwatch(number)
+	}
+	if p := c.plans[id]; p != nil {
+		c.dropPlan(p)
 	}
 	c.account.settle(&c.account.Withheld, c.losses[id].overflow)
 	deleteFrom(&c.losses, id)
 	delete(c.subscriptions, id)
-	c.patterns--
-	if p := c.plans[id]; p != nil {
-		c.patterns -= p.patterns - 1
-		deleteFrom(&c.plans, id)
-		for _, pattern := range p.wildcards {
-			plans := c.engine.wildcards.Get(pattern)
-			if delete(plans, p); len(plans) == 0 {
-				c.engine.wildcards.Delete(pattern)
-			}
-		}
-	}
+	c.patterns -= len(patterns)
+	c.engine.release(patterns)
+	c.pruneDenials()
 	c.Wake() // events may have waited behind its snapshot
 }
 
@@ -193,19 +173,4 @@ func (e *Engine) endSubscriptions() {
 		}
 	}
 	e.endings = emptied(e.endings)
-}
-
-// setIn stores in a map that is made on first use.
-func setIn[K comparable, V any](m *map[K]V, key K, value V) {
-	if *m == nil {
-		*m = map[K]V{}
-	}
-	(*m)[key] = value
-}
-
-// deleteFrom lets go of a map once it is empty, since a map never shrinks.
-func deleteFrom[K comparable, V any](m *map[K]V, key K) {
-	if delete(*m, key); len(*m) == 0 {
-		*m = nil
-	}
 }

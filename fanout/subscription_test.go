@@ -30,7 +30,7 @@ func TestOverlappingSubscriptionsComeAndGoWithoutHarm(t *testing.T) {
 }
 
 func TestMemoryReturnsAfterSlowClientsClose(t *testing.T) {
-	r := newRig(t, 1, fanout.Config{})
+	r := newRig(t, 1, fanout.Config{ResumeWindow: time.Second})
 	r.network.Settings.Window = 1
 	p := r.network.Publisher()
 	heap := func() int64 {
@@ -109,11 +109,12 @@ func TestAFullCacheSaysWhatItRefuses(t *testing.T) {
 func TestAnInvalidRequestIsRefused(t *testing.T) {
 	r, _ := readyRig(t, fanout.Config{})
 	d := r.desk()
-	for text, request := range map[string]stream.Subscribe{
+	for text, request := range map[string]fanout.Request{
 		"needs a pattern": {},
 		"a..b":            {Patterns: []string{"a..b"}},
-		"not both":        {Patterns: []string{"a"}, EveryTick: true, Interval: time.Second},
-		"top rate":        {Patterns: []string{"a"}, Interval: 2 * time.Hour},
+		"not both":        {Patterns: []string{"a"}, EveryTick: true, Shape: fanout.Shape{Interval: time.Second}},
+		"top rate":        {Patterns: []string{"a"}, Shape: fanout.Shape{Interval: 2 * time.Hour}},
+		"field name":      {Patterns: []string{"a"}, Shape: fanout.Shape{Fields: []string{""}}},
 	} {
 		v := d.subscribeWith(request)
 		r.step(millisecond)

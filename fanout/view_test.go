@@ -4,7 +4,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
+	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/message"
 )
@@ -30,13 +32,29 @@ func (v value) with(changed message.Record) value {
 	return next
 }
 
+// only returns the selected fields. An opaque body has none to select.
+func (v value) only(fields []string) value {
+	if v == nil || fields == nil {
+		return v
+	}
+	selected := maps.Clone(v)
+	maps.DeleteFunc(selected, func(name string, _ message.Value) bool { return name != "" && !slices.Contains(fields, name) })
+	return selected
+}
+
 // view is what an application makes of one subscription. It fails the test on anything that no stream may hold.
 type view struct {
-	rig      *rig
-	request  stream.Subscribe
-	follower stream.Follower
-	ended    *stream.Reason
-	observe  message.Handler
+	rig        *rig
+	request    fanout.Request
+	id         uint32
+	born       time.Time
+	moved      bool
+	reselected bool
+	selections [][]string // all that it has had
+	breaks     int
+	follower   stream.Follower
+	ended      *stream.Reason
+	observe    message.Handler
 
 	log    []*message.Delivery
 	values map[string]value
@@ -46,11 +64,17 @@ type view struct {
 	imaged map[string]bool // in this connection's snapshot
 }
 
-func newView(r *rig, request stream.Subscribe) *view {
+func newView(r *rig, request fanout.Request) *view {
 	v := &view{rig: r, request: request, values: map[string]value{}, stale: map[string]message.Cause{}, imaged: map[string]bool{}}
 	v.observe = func(d *message.Delivery) { v.log = append(v.log, d.Clone()) }
-	v.follower.Patterns, v.follower.Handler = request.Patterns, v.handle
+	v.follower.Patterns, v.follower.EveryTick, v.follower.Handler = request.Patterns, request.EveryTick, v.handle
+	v.born, v.selections = r.network.Now(), [][]string{request.Fields}
+	v.follower.Selective.Store(request.Fields != nil)
 	return v
+}
+
+func (v *view) disconnected() {
+	v.marked, v.imaged, v.breaks = false, map[string]bool{}, v.breaks+1
 }
 
 func (v *view) wants(topic string) bool {
@@ -72,10 +96,11 @@ func (v *view) handle(d *message.Delivery) {
 	case message.NoticeStale, message.NoticeLive:
 		v.must(v.values[d.Topic] != nil, d, "status without a value")
 		v.stale[d.Topic] = d.Cause
-	case message.NoticeGap:
-		if d.Cause == message.Disconnected {
-			v.marked, v.imaged = false, map[string]bool{}
-		}
+	case message.NoticeDenied:
+		delete(v.values, d.Topic)
+		delete(v.stale, d.Topic)
+		delete(v.imaged, d.Topic)
+	case message.NoticeGap, message.NoticeComplete:
 	default:
 		v.handleMessage(d)
 	}

@@ -57,6 +57,12 @@ func (c *Client) visit() int {
 	e := c.engine
 	w := writer{Client: c, buffer: e.buffer}
 	w.writeLane(!c.Behind() || w.writeBacklog())
+	if c.probe.stage == asked {
+		w.startProbe()
+	}
+	if c.probe.stage == passing && c.denials == nil && w.hasRoom() {
+		w.writeCheckpoint()
+	}
 	w.flush()
 	if e.buffer = w.buffer; cap(e.buffer) > 4*writeSize {
 		e.buffer = nil
@@ -67,11 +73,12 @@ func (c *Client) visit() int {
 func (w *writer) writeLane(direct bool) {
 	frames, lanes := &w.engine.frames, &w.engine.lanes
 	var copied uint64
+	gated := w.snapshots.len() > 0
 	for block := lanes.take(w.slot); block != nil; block = lanes.take(w.slot) {
 		for _, r := range block {
 			kind, body := frames.body(r.frame)
 			switch direct = direct && w.hasRoom(); {
-			case !direct:
+			case !direct || gated && w.snapshotting(w.channels[r.channel].subscription):
 				w.spill(r, new(frames.frame(r.frame)))
 			case kind < frameExpiring:
 				w.buffer = w.format.AppendDelivery(w.buffer, r.channel, body)
@@ -120,6 +127,7 @@ func (w *writer) open(number uint32) {
 	if watcher, t := w.watcher(number); watcher.flags&opened == 0 {
 		watcher.flags = watcher.flags&^unannounced | opened
 		w.buffer = w.format.AppendOpen(w.buffer, number, w.channels[number].subscription, t.Name)
+		w.noteGiven(t)
 	}
 }
 
@@ -134,6 +142,6 @@ func (w *writer) spill(r reference, f *frame) {
 	case f.kind == frameState && watcher.flags&(everyTick|dirty) != everyTick:
 		w.conflate(watcher, f.since, f.marks)
 	default:
-		w.enqueue(r, f)
+		w.enqueue(r.channel, w.engine.keep(r.frame, f))
 	}
 }

@@ -15,11 +15,12 @@ const (
 	Disconnected                 // the connection to the server has broken
 	Overflow                     // the reader was too slow, and its queue overflowed
 	OverLimit                    // a cache had no room for it
+	Lagging                      // the reader is too far behind its server
 )
 
 var causeNames = names[Cause]{
 	SourceDown: "source-down", PublisherSilent: "publisher-silent", PublisherEnded: "publisher-ended",
-	BusLoss: "bus-loss", Disconnected: "disconnected", Overflow: "overflow", OverLimit: "over-limit",
+	BusLoss: "bus-loss", Disconnected: "disconnected", Overflow: "overflow", OverLimit: "over-limit", Lagging: "lagging",
 }
 
 func (c Cause) String() string { return causeNames.of(c) }
@@ -33,10 +34,13 @@ const (
 	NoticeStale                         // Topic's state may be out of date
 	NoticeLive                          // Topic's state is right again
 	NoticeGap                           // messages were, or may have been, missed
+	NoticeComplete                      // after an incomplete snapshot: no topic is missing any more
+	NoticeDenied                        // Topic, which may be a pattern, is not allowed, and any value of it is void
 )
 
 var noticeNames = names[Notice]{
 	NoticeSnapshotEnd: "snapshot-end", NoticeStale: "stale", NoticeLive: "live", NoticeGap: "gap",
+	NoticeComplete: "complete", NoticeDenied: "denied",
 }
 
 func (n Notice) String() string { return noticeNames.of(n) }

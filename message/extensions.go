@@ -55,14 +55,20 @@ func (e Extensions) Get(tag Tag) (value string, ok bool) {
 }
 
 // With returns e with the value in place of any that had the tag.
-func (e Extensions) With(tag Tag, value string) Extensions {
+func (e Extensions) With(tag Tag, value string) Extensions { return e.Without(tag).add(tag, value) }
+
+// Without returns e less the values that have the tag.
+func (e Extensions) Without(tag Tag) Extensions {
+	if _, present := e.Get(tag); !present {
+		return e
+	}
 	var kept Extensions
 	for t, v := range e.All() {
 		if t != tag {
 			kept = kept.add(t, v)
 		}
 	}
-	return kept.add(tag, value)
+	return kept
 }
 
 func (e Extensions) add(tag Tag, value string) Extensions {

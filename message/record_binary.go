@@ -144,10 +144,24 @@ func (v *Value) read(r *wire.Reader, depth int) (text []byte) {
 // ReadFieldName reads and checks the name of a field. The result points into r's input.
 func ReadFieldName(r *wire.Reader) []byte {
 	name := r.Bytes("field name")
-	if len(name) == 0 || len(name) > MaxFieldName || !utf8.Valid(name) {
-		r.Fail("field name", fmt.Sprintf("must be 1 to %d bytes of UTF-8", MaxFieldName))
+	if !validFieldName(name) {
+		r.Fail("field name", fieldNameRule)
 	}
 	return name
+}
+
+var fieldNameRule = fmt.Sprintf("must be 1 to %d bytes of UTF-8", MaxFieldName)
+
+func validFieldName(name []byte) bool {
+	return len(name) > 0 && len(name) <= MaxFieldName && utf8.Valid(name)
+}
+
+// CheckFieldName returns an error unless a field may have the name.
+func CheckFieldName(name string) error {
+	if !validFieldName([]byte(name)) {
+		return fmt.Errorf("field name %.40q %s", name, fieldNameRule)
+	}
+	return nil
 }
 
 // CheckRecord returns an error unless body is a record in binary form.

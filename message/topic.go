@@ -12,9 +12,11 @@ import (
 // MaxTopic is the length limit of a topic or pattern, in bytes.
 const MaxTopic = 255
 
-// System is the first segment of the topics that Spillway keeps for itself.
-// No leading wildcard matches it.
-const System = "_sys"
+// The reserved first segments, which no leading wildcard matches.
+const (
+	System = "_sys"   // of the topics that Spillway keeps for itself
+	Inbox  = "_inbox" // of the topics that carry replies
+)
 
 // CheckTopic returns an error that says why topic is not a valid topic.
 func CheckTopic(topic string) error { return checkName("topic", topic, false) }
@@ -67,6 +69,15 @@ func IsSystem(name string) bool {
 	return first == System
 }
 
+// IsReserved reports whether a topic or pattern lies under [System] or [Inbox].
+func IsReserved(name string) bool {
+	if name == "" || name[0] != '_' {
+		return false
+	}
+	first, _, _ := strings.Cut(name, ".")
+	return first == System || first == Inbox
+}
+
 // HasWildcard reports whether a valid pattern can match more than one topic.
 func HasWildcard(pattern string) bool { return strings.ContainsAny(pattern, "*>") }
 
@@ -84,7 +95,7 @@ func Overlap(a, b string) bool {
 
 // compare walks two names segment by segment; a > in the first ends the walk.
 func compare(a, b string, agree func(a, b string) bool) bool {
-	if IsSystem(a) != IsSystem(b) {
+	if IsReserved(a) != IsReserved(b) {
 		return false
 	}
 	for {

@@ -22,7 +22,7 @@ func (c *Cache) applyEnvelope(from *source, as input.Kind, e *message.Envelope) 
 		return c.applyState(r, e)
 	}
 	c.applyEvent(r, e, as == input.Message)
-	if as == input.Release {
+	if as == input.Release || message.IsReserved(r.topic.Name) { // each reply has a topic of its own
 		c.drop(r)
 	}
 	return nil
@@ -66,7 +66,7 @@ func (c *Cache) admit(from *source, as input.Kind, e *message.Envelope) (*record
 			c.setUnrefreshed(from, true)
 		}
 		return nil, nil
-	case as == input.Release && e.Kind != message.Event:
+	case as == input.Release && e.Kind != message.Event, message.IsReserved(name) && (as != input.Message || e.Kind != message.Event):
 		return nil, nil
 	case c.stats.Topics >= c.config.Topics:
 		return nil, c.refuse(from, name, fmt.Sprintf("the limit of %d cached topics", c.config.Topics))
@@ -77,7 +77,7 @@ func (c *Cache) admit(from *source, as input.Kind, e *message.Envelope) (*record
 	r.kind = message.Delete // until it is written
 	if e.Kind == message.Event {
 		r.kind = message.Event
-		if from.joinedLate && as == input.Message {
+		if (from.joinedLate || message.IsReserved(name)) && as == input.Message {
 			r.Seq = e.Seq - 1
 		} else if from.joinedLate {
 			r.Seq = e.Seq

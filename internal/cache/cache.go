@@ -53,6 +53,7 @@ type Listener interface {
 type Stats struct {
 	Topics      int   // held by at least one origin, once for each
 	StaleTopics int   // showing stale state
+	Names       int   // held or pinned
 	Bytes       int64 // of heap, estimated
 	Messages    uint64
 	Gaps        uint64
@@ -111,13 +112,20 @@ func (c *Cache) Apply(in input.Input, now time.Time) error {
 		return nil
 	}
 	from := c.source(in.Source)
-	if in.Kind != input.Message && in.Kind != input.Position && in.Kind != input.Release {
+	if in.Kind > input.Release && in.Kind != input.Chosen {
 		c.applyStatus(from, in, now)
 		return nil
 	}
 	c.stats.Messages++
 	if err := c.envelope.Decode(in.Payload); err != nil {
 		return c.malformed(from, err)
+	}
+	switch {
+	case in.Kind == input.Chosen:
+		return c.applyChosen(from, &c.envelope)
+	case in.Kind == input.Release && c.envelope.Kind == message.Image:
+		c.abandon(&c.envelope, now)
+		return nil
 	}
 	return c.applyEnvelope(from, in.Kind, &c.envelope)
 }
@@ -146,4 +154,8 @@ func (c *Cache) Tick(now time.Time) (refresh bool) {
 func (c *Cache) Complete() bool { return c.synced && c.unrefreshed == 0 }
 
 // Stats returns the counts so far.
-func (c *Cache) Stats() Stats { return c.stats }
+func (c *Cache) Stats() Stats {
+	stats := c.stats
+	stats.Names = len(c.topics)
+	return stats
+}

@@ -77,7 +77,34 @@ func (c *Cache) applyStatus(s *source, in input.Input, now time.Time) {
 	case input.Abandoned:
 		c.listener.Gap(strings.Fields(string(in.Payload)), message.PublisherSilent)
 		c.depart(s, message.PublisherSilent, now)
+	case input.Evicted:
+		c.dropState(string(in.Payload), nil)
+	case input.Swept:
+		c.sweep(s)
 	}
+}
+
+// abandon treats a record whose author has gone as it would one whose publisher has.
+func (c *Cache) abandon(e *message.Envelope, now time.Time) {
+	t := c.topics[string(e.Topic)]
+	if t == nil {
+		return
+	}
+	r := t.recordOf(e.Origin)
+	if r == nil || r.kind == message.Event || r.source.gone {
+		return
+	}
+	if e.Seq > r.Seq && r.broken == message.Live {
+		r.broken = message.BusLoss
+	}
+	// Those that go within a minute share a source, which is as exact as their retention need be.
+	last := len(c.departed) - 1
+	if last < 0 || c.departed[last].absent != e.Stale || now.Sub(c.departed[last].left) > time.Minute {
+		c.departed, last = append(c.departed, &source{absent: e.Stale, gone: true, left: now}), last+1
+	}
+	r.source.forget(r)
+	c.departed[last].carry(r)
+	c.settle(t, nil, 0)
 }
 
 func (c *Cache) setUnrefreshed(s *source, unrefreshed bool) {

@@ -144,9 +144,6 @@ func (c *Cache) Unpin(t *Topic) {
 	}
 }
 
-// Names is the number of topics that are held or pinned.
-func (c *Cache) Names() int { return len(c.topics) }
-
 func (c *Cache) add(name string, origin message.Origin, from *source) *record {
 	t := c.Pin(name)
 	first := t.Vacant()

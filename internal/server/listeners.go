@@ -42,6 +42,7 @@ func withReloadable(running, wanted []config.Listener) []config.Listener {
 	for i := range min(len(running), len(wanted)) {
 		l, w := &running[i], wanted[i]
 		l.Certificate, l.Key, l.ClientCA, l.RequireClientCertificate, l.Origins = w.Certificate, w.Key, w.ClientCA, w.RequireClientCertificate, w.Origins
+		l.Anonymous, l.PlainPasswords = w.Anonymous, w.PlainPasswords
 	}
 	return running
 }

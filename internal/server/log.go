@@ -7,8 +7,6 @@ import (
 	"sync"
 
 	"golang.org/x/time/rate"
-
-	"github.com/spillway/spillway/internal/session"
 )
 
 // Traffic can cause ten lines of one kind at once, and one a second after that.
@@ -45,9 +43,4 @@ func (l *noisyLog) warn(text string, attributes ...any) {
 		attributes, kind.skipped = append(attributes, "lines_skipped", kind.skipped), 0
 	}
 	l.log.Warn(text, attributes...)
-}
-
-func (s *Server) refused(client *session.Session, why *session.Refusal) {
-	s.refusals.WithLabelValues(why.Label).Inc()
-	s.noisy.warn("refused: "+why.Label, "client", client.Remote(), "name", client.Name, "why", why.Text)
 }

@@ -3,6 +3,8 @@
 package server
 
 import (
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/spillway/spillway/fanout"
@@ -41,6 +43,10 @@ func (m metrics) gauge(name, help string, value int64) {
 	m.send(prometheus.GaugeValue, name, help, float64(value))
 }
 
+func (m metrics) seconds(name, help string, value time.Duration) {
+	m.send(prometheus.GaugeValue, name+"_seconds", help, value.Seconds())
+}
+
 // Describe sends nothing, which tells the registry to take the metrics as they come.
 func (s *Server) Describe(chan<- *prometheus.Desc) {}
 
@@ -49,7 +55,7 @@ func (s *Server) Collect(out chan<- prometheus.Metric) {
 	s.refusals.Collect(out)
 	m := metrics(out)
 	m.counter("accept_errors", "Connections that could not be accepted, as when descriptors run out.", s.door.errors.Load())
-	s.collectBus(m)
+	s.source.collect(m)
 	shards, err := askShards(s, (*shard).stats)
 	if err != nil {
 		out <- prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err)
@@ -62,6 +68,7 @@ func (s *Server) Collect(out chan<- prometheus.Metric) {
 		total.Behind += shard.Behind
 		total.Subscriptions += shard.Subscriptions
 		total.QueuedBytes += shard.QueuedBytes
+		total.HistoryBytes += shard.HistoryBytes
 		total.Cache.Bytes += shard.Cache.Bytes
 		total.turns += shard.turns
 		total.inboxFull += shard.inboxFull
@@ -79,11 +86,12 @@ func collectEngine(m metrics, s fanout.Stats) {
 	m.gauge("clients_behind", "Clients with a backlog.", int64(s.Behind))
 	m.gauge("subscriptions", "Patterns subscribed to.", int64(s.Subscriptions))
 	m.gauge("queued_bytes", "Memory of the events and ticks that wait for clients.", s.QueuedBytes)
+	m.gauge("resume_bytes", "Memory of the recent events that are kept for clients that come back.", s.HistoryBytes)
 
 	m.counter("matched", "Messages that matched a subscription.", s.Account.Matched)
 	m.counter("delivered", "Matched messages that were written.", s.Account.Delivered)
 	m.counter("merged", "Matched messages that a later change overtook.", s.Account.Merged)
-	m.counter("withheld", "Matched messages that expired, or whose subscription ended first.", s.Account.Withheld)
+	m.counter("withheld", "Matched messages that expired or were revoked, or whose subscription ended first.", s.Account.Withheld)
 	m.counter("lost", "Matched messages dropped from a full queue, and reported.", s.Account.Lost)
 	m.gauge("pending", "Matched messages that wait.", int64(s.Account.Pending))
 	m.counter("lost_upstream", "Events that clients were told never reached this server.", s.Account.LostUpstream)
@@ -96,8 +104,8 @@ func collectEngine(m metrics, s fanout.Stats) {
 	m.counter("bus_malformed_messages", "Messages from the bus that made no sense.", s.Cache.Malformed)
 }
 
-func (s *Server) collectBus(m metrics) {
-	feed := s.feed.Load().Stats()
+func (b *busSource) collect(m metrics) {
+	feed := b.feed.Stats()
 	m.counter("bus_packets", "Packets received.", feed.Packets)
 	m.counter("bus_bytes", "Bytes received.", feed.Bytes)
 	m.counter("bus_messages", "Messages received, refreshes included.", feed.Messages)

@@ -1,6 +1,6 @@
 //go:build unix
 
-// Package server is the fan-out server: it joins a bus to event loops, and those to listeners.
+// Package server is the fan-out server: it joins a bus, or an upstream server, to event loops, and those to listeners.
 //
 // One goroutine reads the bus and copies each batch into the inbox of every shard. A shard
 // is an event loop with a delivery engine of its own, cache included, so shards share
@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"runtime"
@@ -19,9 +20,10 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/spillway/spillway/bus"
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/internal/admin"
+	"github.com/spillway/spillway/internal/audit"
+	"github.com/spillway/spillway/internal/auth"
 )
 
 // Server is a running fan-out server.
@@ -30,7 +32,12 @@ type Server struct {
 	log      *slog.Logger
 	noisy    noisyLog
 
-	feed    atomic.Pointer[bus.Feed]
+	epoch     uint64
+	authority *auth.Authority
+	logins    logins
+	audit     *audit.Log // nil if there is none
+
+	source  source
 	shards  []*shard
 	door    door
 	admin   *http.Server
@@ -56,6 +63,7 @@ func loopsFor(settings *config.Fanout) int {
 // Start starts a server with settings that have been checked.
 func Start(settings *config.Fanout, log *slog.Logger) (*Server, error) {
 	s := &Server{log: log, noisy: noisyLog{log: log, kinds: map[string]*logKind{}}, ready: make(chan struct{}), refusals: newRefusals()}
+	s.epoch, s.logins.byUser = rand.Uint64(), map[string]int{}
 	s.settings.Store(settings)
 	s.shutdown = sync.OnceFunc(s.stop)
 	if err := s.start(settings); err != nil {
@@ -75,6 +83,14 @@ func (s *Server) start(settings *config.Fanout) (err error) {
 	if s.adminAt, err = net.Listen("tcp", settings.Admin.Listen); err != nil {
 		return fmt.Errorf("admin: %w", err)
 	}
+	if s.authority, err = auth.New(settings, s.log); err != nil {
+		return err
+	}
+	if settings.Audit.File != "" {
+		if s.audit, err = audit.Open(settings.Audit.File, s.log); err != nil {
+			return err
+		}
+	}
 	count := loopsFor(settings)
 	s.unsynced.Store(int32(count))
 	for index := range count {
@@ -84,13 +100,19 @@ func (s *Server) start(settings *config.Fanout) (err error) {
 		}
 		s.shards = append(s.shards, shard)
 	}
-	busConfig := settings.Bus.Config()
-	busConfig.Logger = s.log
-	feed, err := bus.OpenFeed(busConfig, settings.Server.Topics, &splitter{shards: s.shards})
+	open := s.openBus
+	if len(settings.Upstream.URLs) > 0 {
+		open = s.openUpstream
+	}
+	source, err := open(settings)
 	if err != nil {
 		return err
 	}
-	s.feed.Store(feed)
+	s.source = source
+	s.tellShards(func(shard *shard) {
+		shard.source = source
+		shard.configure(settings)
+	})
 	s.admin = admin.Serve(s.adminAt, s, s.log)
 	s.door.open(s)
 	return nil
@@ -112,12 +134,6 @@ func (s *Server) shardSynced() {
 	if s.unsynced.Add(-1) == 0 {
 		s.log.Info("ready")
 		close(s.ready)
-	}
-}
-
-func (s *Server) refresh() {
-	if feed := s.feed.Load(); feed != nil {
-		feed.Refresh()
 	}
 }
 

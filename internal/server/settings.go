@@ -18,23 +18,37 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-// Reload applies new limits. If any other setting differs it changes nothing, and the error names it.
+// Reload applies new limits, users, roles and certificates, and opens the audit log
+// again. If any other setting differs it changes nothing, and the error names it.
 func (s *Server) Reload(settings *config.Fanout) error {
 	fixed := *s.settings.Load()
-	fixed.Limits = settings.Limits
+	fixed.Limits, fixed.Users, fixed.Roles, fixed.JWT = settings.Limits, settings.Users, settings.Roles, settings.JWT
 	fixed.Listeners = withReloadable(fixed.Listeners, settings.Listeners)
 	if keys := differences("", reflect.ValueOf(fixed), reflect.ValueOf(*settings)); keys != nil {
 		return fmt.Errorf("only a restart can change %s", strings.Join(keys, ", "))
 	}
+	if s.audit != nil {
+		if err := s.audit.Reopen(); err != nil {
+			return err
+		}
+	}
+	acceptors := s.door.acceptors.Load()
 	if err := s.door.configure(s, settings); err != nil {
 		return err
 	}
+	if err := s.authority.Reload(settings); err != nil {
+		s.door.acceptors.Store(acceptors)
+		return err
+	}
 	s.settings.Store(settings)
-	_, err := askShards(s, func(shard *shard) struct{} {
+	s.tellShards(func(shard *shard) {
 		shard.configure(settings)
-		return struct{}{}
+		now := time.Now()
+		for _, c := range slices.Backward(shard.connections) {
+			c.reviewRights(now)
+		}
 	})
-	return err
+	return nil
 }
 
 // differences returns the keys in which two tables differ.
@@ -53,12 +67,19 @@ func differences(prefix string, a, b reflect.Value) (keys []string) {
 func (s *shard) configure(settings *config.Fanout) {
 	limits, maxMessage := settings.Limits, cmp.Or(int(settings.Bus.MaxMessage), message.DefaultMaxSize)
 	share := func(total config.Size) int64 { return max(int64(total)/int64(s.shares), 1) }
+	var supplier fanout.Supplier
+	if s.source != nil {
+		supplier = s.source.supplier()
+	}
+	topics := append([]string{replies}, settings.Server.Topics...)
 	s.engine.Configure(fanout.Config{
+		Epoch: s.server.epoch, Supplier: supplier,
+		ResumeBytes: share(limits.ResumeBytes), ResumeWindow: max(time.Duration(limits.ResumeWindow), 1),
 		Cache: cache.Config{
 			Topics: limits.CachedTopics, Bytes: share(limits.CachedBytes), MaxRecord: maxMessage,
 			StaleRetention: time.Duration(settings.Server.StaleRetention),
 			Wanted: func(topic string) bool {
-				return slices.ContainsFunc(settings.Server.Topics, func(pattern string) bool { return message.Match(pattern, topic) })
+				return slices.ContainsFunc(topics, func(pattern string) bool { return message.Match(pattern, topic) })
 			},
 		},
 		Subscriptions: limits.Subscriptions, TopicsPerClient: min(limits.TopicsPerClient, stream.MaxChannel),
@@ -66,7 +87,7 @@ func (s *shard) configure(settings *config.Fanout) {
 	})
 	s.sessions = session.Config{
 		Heartbeat: time.Duration(settings.Server.Heartbeat), Handshake: time.Duration(limits.Handshake), Silence: time.Duration(limits.ClientSilence),
-		RequestRate: limits.RequestRate, Refused: s.server.refused,
+		RequestRate: limits.RequestRate, MaxMessage: maxMessage,
 		// Slot numbers lengthen a record of tiny fields, and an update may also remove as many as it sets.
 		MaxFrame: 4*maxMessage + 64<<10,
 	}

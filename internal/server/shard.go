@@ -40,7 +40,10 @@ type shard struct {
 	sessions    session.Config
 	connections []*connection
 	synced      bool
-	draining    bool
+	source      source        // nil until it is open, which is before any client comes
+	soon        []*connection // to continue
+	soonAt      time.Time
+	drain       *drain // nil until a shutdown
 	nextTick    time.Time
 	nextSweep   time.Time
 	turns       uint64
@@ -48,7 +51,7 @@ type shard struct {
 }
 
 func startShard(server *Server, index, count int) (_ *shard, err error) {
-	s := &shard{server: server, first: index == 0, shares: count, engine: fanout.New(fanout.Config{}), drained: make(chan struct{})}
+	s := &shard{server: server, first: index == 0, shares: count, engine: fanout.New(fanout.Config{}, time.Now()), drained: make(chan struct{})}
 	s.markDrained = sync.OnceFunc(func() { close(s.drained) })
 	s.inbox.init()
 	s.configure(server.settings.Load())
@@ -64,6 +67,7 @@ func (s *shard) Turn(now time.Time) {
 	if swept {
 		s.sweep(now)
 	}
+	s.continueSessions(now)
 	for in := range s.inbox.take().all() {
 		if err := s.engine.Apply(in, now); err != nil && s.first {
 			s.server.noisy.warn("a message from the bus was not taken", "error", err)
@@ -74,62 +78,64 @@ func (s *shard) Turn(now time.Time) {
 		s.synced = true
 		s.server.shardSynced()
 	}
-	if s.draining && swept {
-		s.drain(now)
+	if s.drain != nil && swept {
+		s.moveClients(now)
 	}
 	s.turns++
 	s.busy += time.Since(now)
+}
+
+func (s *shard) continueSessions(now time.Time) {
+	if len(s.soon) == 0 || now.Before(s.soonAt) {
+		return
+	}
+	soon := s.soon
+	s.soon = nil
+	for _, c := range soon {
+		c.soon = false
+		c.Continue(now)
+	}
+	if len(s.soon) > 0 { // they are waiting for something
+		s.soonAt = now.Add(time.Millisecond)
+	}
 }
 
 func (s *shard) sweep(now time.Time) {
 	s.nextSweep = now.Add(min(s.sessions.Heartbeat/8, maxSweepInterval))
 	for _, c := range s.connections {
 		c.Tick(now)
+		c.tickLedger(now)
 	}
 	if now.Before(s.nextTick) {
 		return
 	}
 	s.nextTick = now.Add(tickInterval)
 	s.inbox.shrink()
-	if s.engine.Tick(now) {
-		s.server.refresh()
+	if s.engine.Tick(now) && s.source != nil {
+		s.source.refresh()
 	}
 }
 
 func (s *shard) Deadline() time.Time {
-	if at, due := s.engine.Deadline(); due && at.Before(s.nextSweep) {
-		return at
+	deadline := s.nextSweep
+	if at, due := s.engine.Deadline(); due && at.Before(deadline) {
+		deadline = at
 	}
-	return s.nextSweep
+	if len(s.soon) > 0 && s.soonAt.Before(deadline) {
+		deadline = s.soonAt
+	}
+	return deadline
 }
 
-// startDraining follows the last input.
-func (s *shard) startDraining() struct{} {
-	s.draining, s.nextSweep = true, time.Time{}
-	return struct{}{}
-}
-
-func (s *shard) drain(now time.Time) {
-	for _, c := range s.connections {
-		if c.Settled() {
-			c.Dismiss(now)
-		}
+// tellShards runs a function on each loop, and waits for that.
+func (s *Server) tellShards(task func(*shard)) {
+	_, err := askShards(s, func(shard *shard) struct{} {
+		task(shard)
+		return struct{}{}
+	})
+	if err != nil {
+		s.log.Error("an event loop is stuck", "error", err)
 	}
-	if len(s.connections) == 0 {
-		s.markDrained()
-	}
-}
-
-// dismissAll says goodbye to those that are left, and returns how many were still owed something.
-func (s *shard) dismissAll() (unsettled int) {
-	now := time.Now()
-	for _, c := range s.connections {
-		if !c.Settled() {
-			unsettled++
-		}
-		c.Dismiss(now)
-	}
-	return unsettled
 }
 
 // askShards runs a function on each loop.

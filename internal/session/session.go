@@ -3,9 +3,6 @@
 package session
 
 import (
-	"errors"
-	"fmt"
-	"math"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -18,173 +15,164 @@ const (
 	// linger is how long a connection stays after its goodbye. Closing while the
 	// client still writes would reset the connection, and could take the goodbye with it.
 	linger = time.Second
+	// logInPatience is below the time that clients wait for a welcome, so that they hear why there is none.
+	logInPatience = 8 * time.Second
 	// maxUnsentControl bounds the answers to a client that asks and does not read.
 	maxUnsentControl = 1 << 20
 )
 
-// Transport is the connection under a session.
-type Transport interface {
-	// Write sends data, and keeps a copy of what the socket does not take.
-	Write(data []byte)
-	// Blocked reports whether some of it is still kept.
-	Blocked() bool
-	// CloseWrite ends the output once all of it has been sent.
-	CloseWrite()
-	Close()
-	// Remote returns the peer's address.
-	Remote() string
-}
+type phase uint8
 
-// Config is shared by the sessions of one engine.
-type Config struct {
-	Heartbeat   time.Duration
-	Handshake   time.Duration // for the hello to arrive
-	Silence     time.Duration // after which a client is taken for dead
-	RequestRate int           // frames a second from one client
-	MaxFrame    int           // that the engine can write
-	// Refused is told of each connection or subscription that is ended against the client's will.
-	Refused func(s *Session, why *Refusal)
-}
-
-// Refusal is why a connection or a subscription is ended against the client's will.
-type Refusal struct {
-	stream.Reason
-	Label string // for counting: the name of a limit, or of a kind of fault
-}
-
-// Refusef makes a refusal with a formatted text.
-func Refusef(label string, code stream.Code, format string, args ...any) *Refusal {
-	return &Refusal{stream.Reason{Code: code, Text: fmt.Sprintf(format, args...)}, label}
-}
+const (
+	greeting phase = iota
+	loggingIn
+	open
+	ended
+)
 
 // Session is one connection. One goroutine owns it, the engine's.
 type Session struct {
-	Name string // what the client calls itself
+	Name   string         // what the client calls itself
+	Client *fanout.Client // from the welcome to the goodbye
 
 	engine    *fanout.Engine
 	config    *Config
 	transport Transport
-	client    *fanout.Client // from the hello to the goodbye
+	host      Host
+	phase     phase
+	grant     Grant
+	renewing  bool
+	since     time.Time // the start of the phase, or while open the last read
 
-	sent, limit   uint64 // bytes of data frames, and the client's credit for them
-	unsentControl int
-	wrote         bool // since the last tick
-	lastWrite     time.Time
-	lastRead      time.Time // or the start, until the hello
-	closeAt       time.Time // set by the goodbye
-
+	outbound
 	inbound
+	publishing
 }
 
 // New starts a session on a new connection.
-func New(engine *fanout.Engine, config *Config, transport Transport, now time.Time) *Session {
-	s := &Session{engine: engine, config: config, transport: transport, lastRead: now}
+func New(engine *fanout.Engine, config *Config, transport Transport, host Host, now time.Time) *Session {
+	s := &Session{engine: engine, config: config, transport: transport, host: host, since: now}
 	s.requests = rate.NewLimiter(rate.Limit(config.RequestRate), config.RequestRate)
 	return s
 }
 
-// Tick keeps the timers. It should run several times in each heartbeat.
-func (s *Session) Tick(now time.Time) {
-	if s.wrote {
-		s.wrote, s.lastWrite = false, now
+// Admit answers a log-in or a renewal.
+func (s *Session) Admit(grant Grant, now time.Time) {
+	var life time.Duration
+	if !grant.Expires.IsZero() {
+		life = max(grant.Expires.Sub(now), time.Microsecond)
 	}
-	switch {
-	case !s.closeAt.IsZero():
-		if !now.Before(s.closeAt) {
-			s.transport.Close()
-		}
-	case s.client == nil:
-		if now.Sub(s.lastRead) >= s.config.Handshake {
-			s.Refuse(Refusef("handshake", stream.CodeSilent, "no hello within the handshake limit of %v", s.config.Handshake), now)
-		}
-	case now.Sub(s.lastRead) >= s.config.Silence:
-		s.Refuse(Refusef("client_silence", stream.CodeSilent, "nothing heard for the silence limit of %v", s.config.Silence), now)
-	case s.unsentControl > maxUnsentControl:
-		s.Refuse(Refusef("unread_answers", stream.CodeBusy, "more than the limit of %d bytes of answers are unread", maxUnsentControl), now)
-	default:
-		if now.Sub(s.lastWrite) >= s.config.Heartbeat && !s.transport.Blocked() {
-			s.control(stream.AppendNumber(nil, stream.TypePing, 0))
-		}
-		if s.deferred {
-			s.process(nil, now)
-		}
+	switch s.phase {
+	case open:
+		s.renewing = false
+		s.Regrant(grant)
+		s.control(stream.AppendNumber(nil, stream.TypeRenewed, stream.Micros(life)))
+	case loggingIn:
+		s.phase, s.since, s.allowed = open, now, publishWindow
+		s.Client = s.engine.Attach((*output)(s), stream.Format{}, fanout.Entitlement{})
+		s.Regrant(grant)
+		s.control(stream.Welcome{
+			Version: stream.Version, Credit: s.allowed, Heartbeat: s.config.Heartbeat, MaxFrame: s.config.MaxFrame,
+			MaxMessage: s.config.MaxMessage, User: grant.User, Inbox: grant.Inbox, Life: life,
+		}.Append(nil))
+		s.host.Soon() // requests may have come behind the hello
 	}
 }
 
-// Writable says that the transport is no longer blocked.
-func (s *Session) Writable() {
-	s.unsentControl = 0
-	if s.client != nil {
-		s.client.Wake()
+// Regrant changes what an admitted client may do, at once.
+func (s *Session) Regrant(grant Grant) {
+	if s.phase != open {
+		return
+	}
+	s.grant = grant
+	entitlement := fanout.Entitlement{Rules: grant.Subscribe, Inbox: grant.Inbox}
+	if grant.MaxRate > 0 {
+		entitlement.MinInterval = time.Duration(min(1/grant.MaxRate, fanout.MaxInterval.Seconds()) * float64(time.Second))
+	}
+	s.Client.Entitle(entitlement)
+	s.limitBandwidth()
+	s.limitPublishing()
+}
+
+// Tick keeps the timers. It should run several times in each heartbeat.
+func (s *Session) Tick(now time.Time) {
+	switch waited := now.Sub(s.since); {
+	case s.phase == ended:
+		if waited >= linger {
+			s.transport.Close()
+		}
+	case s.phase == greeting:
+		if waited >= s.config.Handshake {
+			s.Refuse(Refusef("handshake", stream.CodeSilent, "no hello within the handshake limit of %v", s.config.Handshake), now)
+		}
+	case s.phase == loggingIn:
+		if waited >= logInPatience {
+			s.Refuse(Refusef("login_busy", stream.CodeBusy, "the log-in could not be checked within %v", logInPatience), now)
+		}
+	case waited >= s.config.Silence:
+		s.Refuse(Refusef("client_silence", stream.CodeSilent, "nothing heard for the silence limit of %v", s.config.Silence), now)
+	case !s.grant.Expires.IsZero() && !now.Before(s.grant.Expires):
+		s.Refuse(Refusef("login_expired", stream.CodeLogIn, "the log-in has expired"), now)
+	case s.unsentControl > maxUnsentControl:
+		s.Refuse(Refusef("unread_answers", stream.CodeBusy, "more than the limit of %d bytes of answers are unread", maxUnsentControl), now)
+	default:
+		s.tickOutput(now)
+		s.Continue(now)
+	}
+}
+
+// Continue goes on with the requests and messages that had to wait.
+func (s *Session) Continue(now time.Time) {
+	if s.phase == open && s.deferred {
+		s.process(nil, now)
+	}
+	if s.phase == open {
+		s.sendOn(now)
 	}
 }
 
 // Closed says that the connection has gone.
 func (s *Session) Closed() {
-	if s.client != nil {
-		s.client.Detach()
+	if s.phase == open {
+		s.host.Leaving()
+		s.Client.Detach()
 	}
-	s.client, s.inbound = nil, inbound{}
+	s.phase, s.Client, s.inbound, s.publishing = ended, nil, inbound{}, publishing{}
 }
 
-// Remote returns the client's address.
-func (s *Session) Remote() string { return s.transport.Remote() }
+// Ended reports whether the session has said goodbye, or lost its connection.
+func (s *Session) Ended() bool { return s.phase == ended }
 
-// Settled reports whether the client has been given all that it is owed.
+// Settled reports whether the client can be given at once all that it is owed.
 func (s *Session) Settled() bool {
-	return s.client == nil || !s.client.Owed() && !s.transport.Blocked()
+	return s.phase != open || s.Client.Settle() && !s.transport.Blocked() && s.answered == s.numbered
 }
 
 // Dismiss says that the server is stopping, unless there has been a goodbye already.
-func (s *Session) Dismiss(now time.Time) {
-	if s.closeAt.IsZero() {
-		s.goodbye(stream.Reason{Code: stream.CodeShutdown, Text: "the server is stopping"}, now)
+// If whole, no event that has been published is still on its way to the server.
+func (s *Session) Dismiss(whole bool, now time.Time) {
+	reason := stream.Reason{Code: stream.CodeShutdown, Text: "the server is stopping"}
+	if whole && s.phase == open && s.Settled() {
+		reason.Code = stream.CodeMove
 	}
+	s.goodbye(reason, now)
 }
 
-// Refuse ends the connection, and tells the client why.
+// Refuse ends the connection, and tells the client why. No more data is written.
 func (s *Session) Refuse(why *Refusal, now time.Time) {
-	s.config.Refused(s, why)
-	s.goodbye(why.Reason, now)
+	if s.phase != ended {
+		s.limit = 0
+		s.host.Refused(why)
+		s.goodbye(why.Reason, now)
+	}
 }
 
 func (s *Session) goodbye(reason stream.Reason, now time.Time) {
+	if s.phase == ended {
+		return
+	}
 	s.Closed()
-	s.closeAt = now.Add(linger)
+	s.since = now
 	s.control(stream.AppendGoodbye(nil, reason))
 	s.transport.CloseWrite()
-}
-
-func (s *Session) control(frame []byte) {
-	if s.transport.Blocked() {
-		s.unsentControl += len(frame)
-	}
-	s.wrote = true
-	s.transport.Write(frame)
-}
-
-// output is the session as the engine sees it.
-type output Session
-
-func (o *output) Room() int {
-	if o.sent >= o.limit || o.transport.Blocked() {
-		return 0
-	}
-	return int(min(o.limit-o.sent, math.MaxInt32))
-}
-
-func (o *output) Write(frames []byte) {
-	o.sent += uint64(len(frames))
-	o.wrote = true
-	o.transport.Write(frames)
-}
-
-func (o *output) Ended(subscription uint32, why error) {
-	refusal := Refusef("invalid", stream.CodeInvalid, "%v", why)
-	if limit, ok := errors.AsType[*fanout.LimitError](why); ok {
-		refusal.Label, refusal.Code = limit.Setting, stream.CodeLimit
-	}
-	s := (*Session)(o)
-	s.config.Refused(s, refusal)
-	s.control(stream.AppendEnded(nil, subscription, refusal.Reason))
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/auth"
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/message"
@@ -17,32 +18,55 @@ import (
 // peer is the far end of a session.
 type peer struct {
 	*Session
-	engine   *fanout.Engine
-	now      time.Time
-	received []byte
-	refusals []*Refusal
-	ended    bool
-	closed   bool
+	engine    *fanout.Engine
+	now       time.Time
+	received  []byte
+	refusals  []*Refusal
+	rights    auth.Rights
+	slow      bool // to check a log-in
+	number    uint64
+	outcome   error
+	published []message.Message
+	ended     bool
+	closed    bool
 }
 
 func newPeer(t testing.TB) *peer {
-	p := &peer{engine: fanout.New(fanout.Config{}), now: time.Unix(1e9, 0)}
+	p := &peer{engine: fanout.New(fanout.Config{}, time.Unix(1e9, 0)), now: time.Unix(1e9, 0)}
 	require.NoError(t, p.engine.Apply(input.Input{Kind: input.Synced}, p.now))
 	config := &Config{
 		Heartbeat: time.Second, Handshake: 5 * time.Second, Silence: 30 * time.Second, RequestRate: 1000, MaxFrame: 1 << 20,
-		Refused: func(_ *Session, why *Refusal) { p.refusals = append(p.refusals, why) },
+		MaxMessage: 1 << 20,
 	}
-	p.Session = New(p.engine, config, (*transport)(p), p.now)
+	p.Session = New(p.engine, config, (*transport)(p), (*transport)(p), p.now)
 	return p
 }
 
 type transport peer
 
-func (t *transport) Write(data []byte) { t.received = append(t.received, data...) }
-func (t *transport) Blocked() bool     { return false }
-func (t *transport) CloseWrite()       { t.ended = true }
-func (t *transport) Close()            { t.closed = true }
-func (t *transport) Remote() string    { return "peer" }
+func (t *transport) Write(data []byte)    { t.received = append(t.received, data...) }
+func (t *transport) Blocked() bool        { return false }
+func (t *transport) CloseWrite()          { t.ended = true }
+func (t *transport) Close()               { t.closed = true }
+func (t *transport) Refused(why *Refusal) { t.refusals = append(t.refusals, why) }
+func (t *transport) Leaving()             {}
+func (t *transport) Soon()                {}
+func (t *transport) EndAuthor(uint64)     {}
+
+func (t *transport) LogIn(auth.Credentials) {
+	if !t.slow {
+		(*peer)(t).admit()
+	}
+}
+
+func (t *transport) Publish(_ uint64, m *message.Message) error {
+	t.published = append(t.published, *m)
+	return t.outcome
+}
+
+func (p *peer) admit() {
+	p.Admit(Grant{User: "trader", Inbox: "_inbox.own", Expires: p.now.Add(time.Minute), Rights: &p.rights}, p.now)
+}
 
 func (p *peer) send(frames ...[]byte) {
 	p.Receive(slices.Concat(frames...), p.now)
@@ -71,20 +95,26 @@ func (p *peer) types(t testing.TB) (types []stream.Type) {
 var hello = stream.Hello{Version: stream.Version, Credit: 1 << 30}.Append(nil)
 
 func subscribe(id uint32, pattern string) []byte {
-	return (&stream.Subscribe{ID: id, Patterns: []string{pattern}}).Append(nil)
+	return stream.AppendSubscribe(nil, id, &fanout.Request{Patterns: []string{pattern}})
 }
 
 var conversation = slices.Concat(
 	hello, subscribe(1, "a.>"), stream.AppendNumber(nil, stream.TypePing, 7), stream.AppendNumber(nil, stream.TypeCredit, 1<<31),
 	subscribe(2, "a..b"), stream.AppendNumber(nil, stream.TypeUnsubscribe, 2),
+	stream.AppendModify(nil, 1, fanout.Shape{Fields: []string{"bid"}}), stream.AppendRenew(nil, "token"), stream.AppendNumber(nil, stream.TypeProbe, 1),
+	first(stream.AppendPublish(nil, 3, 1, &message.Message{Topic: "a", Kind: message.Update})), stream.AppendAuthorEnd(nil, 3),
 )
+
+func first(frame, _ []byte) []byte { return frame }
 
 func TestRequestsCutAtEveryByte(t *testing.T) {
 	for cut := range conversation {
 		p := newPeer(t)
 		p.send(conversation[:cut])
 		p.send(conversation[cut:])
-		require.ElementsMatch(t, []stream.Type{stream.TypeWelcome, stream.TypePong, stream.TypeEnded, stream.TypeSnapshotEnd}, p.types(t))
+		require.ElementsMatch(t, []stream.Type{
+			stream.TypeWelcome, stream.TypePong, stream.TypeEnded, stream.TypeSnapshotEnd, stream.TypeRenewed, stream.TypeCheckpoint, stream.TypeHandled,
+		}, p.types(t))
 	}
 }
 
@@ -108,12 +138,12 @@ func TestAFaultEndsTheConnectionWithItsPlaceAndCause(t *testing.T) {
 		"at byte 0 of the stream: not the stream protocol": {[]byte("GET / HTTP/1.1\r\n")},
 		"the first frame must be a hello":                  {subscribe(1, "a")},
 		"the client speaks version 0":                      {stream.Hello{}.Append(nil)},
-		"longer than the limit of 4096 bytes":              {{0, 0xff, 0x7f}},
+		"longer than the limit of 16384 bytes":             {{0, 0xff, 0xff, 0x01}},
 		after + "frame is longer than the limit":           {hello, {0, 0xff, 0xff, 0x7f}},
 		after + "unexpected frame type 0x01":               {hello, hello},
 		after + "subscribe: ":                              {hello, {0, 2, byte(stream.TypeSubscribe), 1}},
 		"subscription numbers must rise":                   {hello, subscribe(2, "a"), subscribe(2, "b")},
-		"request rate limit of 1000":                       {hello, slices.Repeat(stream.AppendNumber(nil, stream.TypePing, 0), 1000)},
+		"request rate limit of 1000":                       {hello, slices.Repeat(stream.AppendNumber(nil, stream.TypePing, 0), 1001)},
 	} {
 		p := newPeer(t)
 		p.send(frames...)
@@ -140,6 +170,27 @@ func TestTimers(t *testing.T) {
 	require.Empty(t, p.refusals)
 	p.wait(time.Second)
 	require.Equal(t, "client_silence", p.refusals[0].Label)
+}
+
+func TestRequestsWaitForTheLogInWhichHasItsLimits(t *testing.T) {
+	p := newPeer(t)
+	p.slow = true
+	p.send(hello, subscribe(1, "a"))
+	require.Empty(t, p.received)
+	p.admit()
+	p.wait(time.Second / 2)
+	require.Contains(t, p.types(t), stream.TypeSnapshotEnd)
+	for range 3 {
+		p.send(stream.AppendNumber(nil, stream.TypePing, 0))
+		p.wait(20 * time.Second)
+	}
+	require.Equal(t, "login_expired", p.refusals[0].Label)
+
+	p = newPeer(t)
+	p.slow = true
+	p.send(hello)
+	p.wait(logInPatience)
+	require.Equal(t, "login_busy", p.refusals[0].Label)
 }
 
 func TestCostlyWildcardsWaitTheirTurn(t *testing.T) {

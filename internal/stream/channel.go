@@ -10,13 +10,13 @@ import (
 // maxSlot is beyond any record that fits a frame, and bounds what a bad number can allocate.
 const maxSlot = 1 << 22
 
-// channel is one topic of one subscription.
+// channel is one topic of one subscription. One with a value passes from connection to connection.
 type channel struct {
 	topic    string
 	follower *Follower
 	number   uint32
-	place    int // in follower.channels
-	events   recent
+	place    int      // in follower.channels
+	event    position // the last
 	value
 }
 
@@ -30,20 +30,31 @@ type value struct {
 	position []int32 // by slot: the place of its field plus one, or 0
 	origin   message.Origin
 	seq      uint64
-	awaited  uint64 // if not 0, the handler has this sequence from an earlier connection, and sees nothing older
-	stale    message.Cause
+	time     int64
+	awaited  uint64        // if not 0, the handler has this sequence from an earlier connection, and sees nothing older
+	stale    message.Cause // as the server says
+	shown    message.Cause // as the handler was told
 	hasValue bool
 	opaque   bool
+	torn     bool // a malformed frame has left the fields half changed
+	adrift   bool // it is from an earlier connection
 }
 
-// replace reads the slots of an image, reusing the names that have not changed.
-func (v *value) replace(r *wire.Reader) {
+// replace reads the slots of an image, reusing the names that have not changed. It reports whether any field differs.
+func (v *value) replace(r *wire.Reader) (differs bool) {
+	held := v.fields
 	v.fields, v.slots, v.position = v.fields[:0], v.slots[:0], v.position[:0]
 	for r.More() {
-		if v.readSlot(r).Value.IsNull() {
+		var was message.Field
+		if at := len(v.fields); at < len(held) {
+			was = held[at]
+		}
+		field := v.readSlot(r)
+		if differs = differs || *field != was; field.Value.IsNull() {
 			r.Fail("image", "has a null field")
 		}
 	}
+	return differs || len(v.fields) != len(held)
 }
 
 // update reads changed slots, and appends their fields to changed.

@@ -3,6 +3,7 @@ package stream
 import (
 	"encoding/binary"
 
+	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/internal/table"
 	"github.com/spillway/spillway/message"
@@ -79,14 +80,18 @@ func (Format) AppendEvent(dst []byte, e *message.Envelope) []byte {
 }
 
 // AppendImage appends the body of a frame that holds a whole value, and names its slots.
-func (Format) AppendImage(dst []byte, s *cache.State) []byte {
+func (Format) AppendImage(dst []byte, s *cache.State, slots []int32) []byte {
 	dst, start := beginState(dst, message.Image, s)
-	for at := range s.Slots {
-		if slot := &s.Slots[at]; !slot.Value.IsNull() {
-			dst = appendSlot(dst, at, slot, true)
-		}
+	for _, at := range slots {
+		dst = appendSlot(dst, int(at), &s.Slots[at], true)
 	}
 	return end(append(dst, s.Data...), start)
+}
+
+// AppendSame appends the body of a frame that confirms the value from the last connection.
+func (Format) AppendSame(dst []byte, s *cache.State) []byte {
+	dst, start := beginBody(dst, TypeSame)
+	return end(appendUvarints(binary.BigEndian.AppendUint64(dst, uint64(s.Origin)), s.Seq), start)
 }
 
 // AppendUpdate appends the body of a frame that brings the given slots up to date from a version.
@@ -136,11 +141,26 @@ func (Format) AppendClose(dst []byte, channel uint32) []byte {
 const flagIncomplete = 1
 
 // AppendSnapshotEnd appends the mark that follows a subscription's first images.
-func (Format) AppendSnapshotEnd(dst []byte, subscription uint32, complete bool) []byte {
-	if complete {
-		return appendNumbers(dst, 0, TypeSnapshotEnd, uint64(subscription), 0)
+func (Format) AppendSnapshotEnd(dst []byte, subscription uint32, complete bool, at fanout.Checkpoint) []byte {
+	var flags uint64
+	if !complete {
+		flags = flagIncomplete
 	}
-	return appendNumbers(dst, 0, TypeSnapshotEnd, uint64(subscription), flagIncomplete)
+	dst, start := begin(dst, 0, TypeSnapshotEnd)
+	dst = binary.BigEndian.AppendUint64(appendUvarints(dst, uint64(subscription), flags), at.Epoch)
+	return end(appendUvarints(dst, at.Events), start)
+}
+
+// AppendCheckpoint appends the answer to a probe.
+func (Format) AppendCheckpoint(dst []byte, token uint64, at fanout.Checkpoint) []byte {
+	dst, start := begin(dst, 0, TypeCheckpoint)
+	return end(appendCheckpoint(appendUvarints(dst, token), at), start)
+}
+
+// AppendDenied appends the notice that a topic or pattern is not allowed.
+func (Format) AppendDenied(dst []byte, subscription, channel uint32, name string) []byte {
+	dst, start := begin(dst, 0, TypeDenied)
+	return end(appendTexts(appendUvarints(dst, uint64(subscription), uint64(channel)), name), start)
 }
 
 // AppendComplete appends the notice that the subscriptions whose snapshots were incomplete now have every topic.
@@ -151,5 +171,5 @@ func (Format) AppendComplete(dst []byte) []byte { return appendNumbers(dst, 0, T
 func (Format) AppendGap(dst []byte, subscription uint32, patterns []string, count uint64, cause message.Cause) []byte {
 	dst, start := begin(dst, 0, TypeGap)
 	dst = append(appendUvarints(dst, uint64(subscription), count), byte(cause))
-	return end(appendPatterns(dst, patterns), start)
+	return end(appendList(dst, patterns), start)
 }

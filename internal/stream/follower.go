@@ -1,63 +1,33 @@
 package stream
 
 import (
-	"maps"
-	"slices"
 	"sync/atomic"
 
+	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/message"
 )
 
 // Follower is a subscription as a [Mirror] keeps it. It outlives connections.
 type Follower struct {
-	Patterns []string
-	Handler  message.Handler
-	// Stopped may be set from any goroutine; no delivery starts after that.
-	Stopped atomic.Bool
+	Patterns  []string
+	EveryTick bool
+	Handler   message.Handler
+	// These may be set from any goroutine. No delivery starts once it is stopped.
+	Stopped   atomic.Bool
+	Selective atomic.Bool // it has asked for some fields only
 
-	channels []*channel
-	marked   bool // its snapshot on this connection has ended
+	// Place is where it could resume. Its epoch is 0 until the first snapshot has ended.
+	Place fanout.Checkpoint
+	// Heard is the token of the probe whose answer last set that.
+	Heard uint64
+	// Marked says that its snapshot has ended on the connection that it was last followed on.
+	Marked bool
 
-	// The next server may be behind the last, so what was handed over is remembered by topic.
-	adrift map[string]position // values that came over an earlier connection and have not come again
-	events map[string]recent   // of the topics that have not been opened again
-}
-
-// position is a place in one origin's messages on a topic.
-type position struct {
-	origin message.Origin
-	seq    uint64
-}
-
-// recent holds the last event of each origin that has lately written to a topic.
-type recent struct {
-	newest position
-	others []position // newest first
-}
-
-// maxRecent bounds the memory of a topic whose publishers come and go.
-const maxRecent = 16
-
-// advance reports whether an event is new, and remembers it.
-func (r *recent) advance(p position) bool {
-	if p.origin != r.newest.origin {
-		r.turnTo(p.origin)
-	}
-	fresh := p.seq > r.newest.seq
-	r.newest.seq = max(r.newest.seq, p.seq)
-	return fresh
-}
-
-func (r *recent) turnTo(origin message.Origin) {
-	next := position{origin: origin}
-	if at := slices.IndexFunc(r.others, func(p position) bool { return p.origin == origin }); at >= 0 {
-		next = r.others[at]
-		r.others = slices.Delete(r.others, at, at+1)
-	}
-	if r.newest.seq != 0 {
-		r.others = slices.Insert(r.others[:min(len(r.others), maxRecent-1)], 0, r.newest)
-	}
-	r.newest = next
+	incomplete bool // that snapshot was, and still is
+	awaiting   bool // some channel may have an awaited sequence
+	channels   []*channel
+	adrift     map[string]*channel // those whose value is from an earlier connection
+	past       past
 }
 
 func (f *Follower) handle(d *message.Delivery) {
@@ -66,34 +36,51 @@ func (f *Follower) handle(d *message.Delivery) {
 	}
 }
 
-// disconnect keeps the positions of all channels, and says that their values are stale.
-func (f *Follower) disconnect(d *message.Delivery) {
-	if f.adrift == nil {
-		f.adrift = map[string]position{}
+// WarnOfGap tells a follower that has no connection that it may be missing events.
+func (f *Follower) WarnOfGap() {
+	if f.Place.Epoch != 0 {
+		f.handle(&message.Delivery{Notice: message.NoticeGap, Cause: message.Disconnected})
 	}
-	if f.marked || f.events == nil { // those from before a connection that lasted can come no more
-		f.events = map[string]recent{}
-	}
-	for _, c := range f.channels {
-		if c.events.newest.seq != 0 {
-			f.events[c.topic] = c.events
-		}
-		if c.hasValue {
-			if f.adrift[c.topic] = (position{c.origin, max(c.seq, c.awaited)}); c.awaited == 0 {
-				f.handle(d.Status(c.topic, message.Disconnected))
-			}
-		}
-	}
-	f.channels, f.marked = nil, false
 }
 
-// dropAdrift follows word that no topic is missing: what has not come again was deleted meanwhile.
-func (f *Follower) dropAdrift(d *message.Delivery) {
-	if f.marked && f.adrift != nil {
-		for _, topic := range slices.Sorted(maps.Keys(f.adrift)) {
-			*d = message.Delivery{Message: message.Message{Topic: topic, Kind: message.Delete}}
-			f.handle(d)
-		}
-		f.adrift = nil
+// position is a place in one origin's messages on a topic.
+type position struct {
+	origin message.Origin
+	seq    uint64
+}
+
+// isNew reports whether an event has not come before, as it may after a reconnection.
+func (f *Follower) isNew(c *channel, event position) bool {
+	if event.origin != c.event.origin || c.event.seq == 0 {
+		f.past.put(c)
+		c.event = position{event.origin, f.past.get(c.topic, event.origin)}
 	}
+	fresh := event.seq > c.event.seq
+	c.event.seq = max(c.event.seq, event.seq)
+	return fresh
+}
+
+// past holds the last event of each topic and origin that no channel has.
+// It forgets the older half when full, which is far more than a server replays.
+type past struct{ young, old map[strand]uint64 }
+
+type strand struct {
+	topic  string
+	origin message.Origin
+}
+
+const halfPast = 1 << 16
+
+func (p *past) get(topic string, origin message.Origin) uint64 {
+	return max(p.young[strand{topic, origin}], p.old[strand{topic, origin}])
+}
+
+func (p *past) put(c *channel) {
+	if c.event.seq == 0 || message.IsReserved(c.topic) {
+		return
+	}
+	if p.young == nil || len(p.young) >= halfPast+len(c.follower.channels) {
+		p.young, p.old = map[strand]uint64{}, p.young
+	}
+	p.young[strand{c.topic, c.event.origin}] = c.event.seq
 }

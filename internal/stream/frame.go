@@ -31,6 +31,13 @@ const (
 	TypeSubscribe
 	TypeUnsubscribe
 	TypeEnded
+	TypeModify
+	TypeBandwidth
+	TypeProbe
+	TypeRenew
+	TypeRenewed
+	TypeHandled
+	TypeRejected
 )
 
 // Data frames use credit.
@@ -41,6 +48,12 @@ const (
 	TypeLost
 	TypeGap
 	TypeComplete
+	TypeCheckpoint
+	TypeSame
+	TypeDenied
+
+	TypePublish   Type = 0x30
+	TypeAuthorEnd Type = 0x31
 
 	// TypeMessage has the kind and the flags of the message in its low six bits.
 	TypeMessage Type = 0x40

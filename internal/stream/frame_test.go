@@ -7,14 +7,19 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/message/wire"
 )
 
 var (
-	someHello     = Hello{Version: Version, Credit: 1 << 40, Name: "desk é"}
-	someWelcome   = Welcome{Version: Version, Heartbeat: time.Second, MaxFrame: 1 << 22}
-	someSubscribe = Subscribe{ID: 70_000, Interval: time.Millisecond, Patterns: []string{"a.*", strings.Repeat("b", 255)}}
-	someReason    = Reason{CodeLimit, "too many"}
+	someHello   = Hello{Version: Version, Credit: 1 << 40, Name: "desk é", User: "u", Password: "p", Token: "t"}
+	someWelcome = Welcome{Version: Version, Heartbeat: time.Second, MaxFrame: 1 << 22, MaxMessage: 9, User: "u", Inbox: "_inbox.a", Life: time.Hour}
+	someShape   = fanout.Shape{Interval: time.Millisecond, Fields: []string{"bid"}}
+	someRequest = fanout.Request{
+		Patterns: []string{"a.*", strings.Repeat("b", 255)}, Shape: someShape,
+		Resume: &fanout.Resume{Checkpoint: fanout.Checkpoint{Epoch: 1 << 63, State: 2, Events: 3}, LookBack: time.Second, Moved: true},
+	}
+	someReason = Reason{CodeLimit, "too many"}
 )
 
 // decodeControl reads any control frame, and returns what it holds and that encoded again.
@@ -27,11 +32,17 @@ func decodeControl(f *Frame) (content any, encoded []byte, err error) {
 		welcome, err := ReadWelcome(f.Payload)
 		return welcome, welcome.Append(nil), err
 	case TypeSubscribe:
-		request, err := ReadSubscribe(f.Payload)
-		return request, request.Append(nil), err
+		id, request, err := ReadSubscribe(f.Payload)
+		return request, AppendSubscribe(nil, id, &request), err
+	case TypeModify:
+		id, shape, err := ReadModify(f.Payload)
+		return shape, AppendModify(nil, id, shape), err
+	case TypeRenew:
+		token, err := ReadRenew(f.Payload)
+		return token, AppendRenew(nil, token), err
 	case TypeEnded:
-		id, reason, err := ReadEnded(f.Payload)
-		return *reason, AppendEnded(nil, id, *reason), err
+		id, reason, err := ReadRefusal(f.Payload)
+		return *reason, AppendRefusal(nil, f.Type, id, *reason), err
 	case TypeGoodbye:
 		err := ReadGoodbye(f.Payload)
 		if reason, ok := err.(*Reason); ok { //nolint:errorlint // it is never wrapped
@@ -49,8 +60,10 @@ var controlFrames = []struct {
 }{
 	{someHello, someHello.Append(nil)},
 	{someWelcome, someWelcome.Append(nil)},
-	{someSubscribe, someSubscribe.Append(nil)},
-	{someReason, AppendEnded(nil, 9, someReason)},
+	{someRequest, AppendSubscribe(nil, 70_000, &someRequest)},
+	{someShape, AppendModify(nil, 1, someShape)},
+	{"token", AppendRenew(nil, "token")},
+	{someReason, AppendRefusal(nil, TypeEnded, 9, someReason)},
 	{someReason, AppendGoodbye(nil, someReason)},
 	{uint64(1 << 50), AppendNumber(nil, TypeCredit, 1<<50)},
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/message"
 )
@@ -23,10 +24,10 @@ func TestTheManualsExampleIsWhatIsSent(t *testing.T) {
 	var want, got []string
 	for _, frame := range [][]byte{
 		Hello{Version: 1, Credit: FirstWindow}.Append(nil),
-		(&Subscribe{ID: 1, Patterns: []string{"md.*"}}).Append(nil),
-		Welcome{Version: 1, Heartbeat: time.Second, MaxFrame: 4<<20 + 64<<10}.Append(nil),
+		AppendSubscribe(nil, 1, &fanout.Request{Patterns: []string{"md.*"}}),
+		Welcome{Version: 1, Heartbeat: time.Second, MaxFrame: 4<<20 + 64<<10, MaxMessage: 1 << 20, Inbox: "_inbox.Q"}.Append(nil),
 		format.AppendOpen(nil, 1, 1, "md.A"),
-		onChannel(format.AppendImage(nil, price(1, 18725))),
+		onChannel(format.AppendImage(nil, price(1, 18725), []int32{0})),
 		mark,
 		onChannel(format.AppendUpdate(nil, price(2, 18726), []int32{0}, 0)),
 	} {

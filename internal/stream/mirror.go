@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/spillway/spillway/message"
 	"github.com/spillway/spillway/message/wire"
@@ -13,8 +12,13 @@ import (
 // Mirror applies data frames to the subscriber's copy of each topic, and calls
 // the handlers. One goroutine owns it. The zero value is ready for use.
 type Mirror struct {
+	// Answered, if set, is told the token of each checkpoint.
+	Answered func(token uint64)
+
 	followers map[uint32]*Follower
+	ordered   []*Follower // by id; nil when it must be made again
 	channels  []*channel
+	lagging   bool
 
 	header         Header
 	delivery       message.Delivery
@@ -26,7 +30,7 @@ func (m *Mirror) Follow(id uint32, f *Follower) {
 	if m.followers == nil {
 		m.followers = map[uint32]*Follower{}
 	}
-	m.followers[id] = f
+	m.followers[id], m.ordered, f.Marked = f, nil, false
 }
 
 // Forget frees all that is held for a subscription. Its frames still on the way are skipped.
@@ -35,34 +39,60 @@ func (m *Mirror) Forget(id uint32) {
 		for _, c := range f.channels {
 			m.channels[c.number] = abandoned
 		}
-		f.channels, f.adrift, f.events = nil, nil, nil
+		f.channels, f.adrift, f.past, m.ordered = nil, nil, past{}, nil
 		delete(m.followers, id)
 	}
 }
 
-// Disconnect tells each follower that its state is stale and that events may be
-// missed, then forgets the connection. They may be followed again on the next.
+// Disconnect tells each follower that its state is stale, then forgets
+// the connection. They may be followed again on the next.
 func (m *Mirror) Disconnect() {
 	for _, f := range m.inOrder() {
-		m.gap(f, "", 0, message.Disconnected)
-		f.disconnect(&m.delivery)
+		if f.adrift == nil {
+			f.adrift = map[string]*channel{}
+		}
+		for _, c := range f.channels {
+			f.past.put(c)
+			if c.event = (position{}); c.hasValue {
+				c.adrift, f.adrift[c.topic] = true, c
+				m.showStatus(c)
+			}
+		}
+		f.channels = nil
 	}
-	m.followers, m.channels = nil, nil
+	m.followers, m.ordered, m.channels, m.lagging = nil, nil, nil, false
+}
+
+// SetLagging shows all live state as stale, or ends that.
+func (m *Mirror) SetLagging(lagging bool) {
+	if m.lagging != lagging {
+		m.lagging = lagging
+		m.showAllStatus()
+	}
+}
+
+func (m *Mirror) showAllStatus() {
+	for _, f := range m.inOrder() {
+		for _, c := range f.channels {
+			m.showStatus(c)
+		}
+	}
 }
 
 func (m *Mirror) inOrder() []*Follower {
-	followers := make([]*Follower, 0, len(m.followers))
-	for _, id := range slices.Sorted(maps.Keys(m.followers)) {
-		followers = append(followers, m.followers[id])
+	if m.ordered == nil {
+		for _, id := range slices.Sorted(maps.Keys(m.followers)) {
+			m.ordered = append(m.ordered, m.followers[id])
+		}
 	}
-	return followers
+	return m.ordered
 }
 
 // Apply takes one data frame. After an error the connection is of no more use.
 func (m *Mirror) Apply(frame *Frame) error {
 	r := wire.NewReader(frame.Payload)
 	switch t := frame.Type; {
-	case t.IsMessage() || t == TypeLost || t == TypeClose:
+	case t.IsMessage() || t == TypeLost || t == TypeClose || t == TypeSame:
 		if int(frame.Channel) >= len(m.channels) || m.channels[frame.Channel] == nil {
 			return fmt.Errorf("channel %d is not open", frame.Channel)
 		}
@@ -74,9 +104,11 @@ func (m *Mirror) Apply(frame *Frame) error {
 	case t == TypeSnapshotEnd:
 		m.endSnapshot(&r)
 	case t == TypeComplete:
-		for _, f := range m.inOrder() {
-			f.dropAdrift(&m.delivery)
-		}
+		m.complete()
+	case t == TypeCheckpoint:
+		m.checkpoint(&r)
+	case t == TypeDenied:
+		m.deny(&r)
 	case t == TypeGap:
 		m.applyGap(&r)
 	default:
@@ -86,7 +118,7 @@ func (m *Mirror) Apply(frame *Frame) error {
 }
 
 func (m *Mirror) open(number uint32, r *wire.Reader) {
-	f, topic := m.followers[readID(r)], string(r.Bytes("topic"))
+	f, topic := m.followers[readID(r)], readText(r, "topic")
 	if err := message.CheckTopic(topic); err != nil {
 		r.Fail("topic", err.Error())
 		return
@@ -95,160 +127,23 @@ func (m *Mirror) open(number uint32, r *wire.Reader) {
 		m.channels = append(m.channels, make([]*channel, missing)...)
 	}
 	m.close(number)
-	m.channels[number] = abandoned
-	if f != nil {
-		c := &channel{topic: topic, follower: f, number: number, place: len(f.channels), events: f.events[topic]}
-		delete(f.events, topic)
-		m.channels[number], f.channels = c, append(f.channels, c)
+	if m.channels[number] = abandoned; f == nil {
+		return
 	}
+	c := &channel{topic: topic, follower: f, number: number, place: len(f.channels)}
+	if old := f.adrift[topic]; old != nil {
+		c.value, old.value, f.adrift[topic] = old.value, value{}, c
+	}
+	m.channels[number], f.channels = c, append(f.channels, c)
 }
 
 func (m *Mirror) close(number uint32) {
 	if c := m.channels[number]; c != nil && c != abandoned {
 		f, last := c.follower, len(c.follower.channels)-1
+		f.past.put(c)
 		f.channels[last].place = c.place
 		f.channels[c.place], f.channels[last] = f.channels[last], nil
 		f.channels = f.channels[:last]
 	}
 	m.channels[number] = nil
-}
-
-func (m *Mirror) endSnapshot(r *wire.Reader) {
-	f, incomplete := m.followers[readID(r)], r.Uvarint("flags")&flagIncomplete != 0
-	if f == nil || r.Err() != nil {
-		return
-	}
-	if f.marked = true; !incomplete {
-		f.dropAdrift(&m.delivery)
-	}
-	m.delivery = message.Delivery{Notice: message.NoticeSnapshotEnd, Incomplete: incomplete}
-	f.handle(&m.delivery)
-}
-
-func (m *Mirror) applyGap(r *wire.Reader) {
-	id, count, cause, patterns := readID(r), r.Uvarint("count"), message.Cause(r.Byte("cause")), readPatterns(r)
-	if r.Err() != nil {
-		return
-	}
-	if id != 0 {
-		if f := m.followers[id]; f != nil {
-			m.gap(f, "", count, cause)
-		}
-		return
-	}
-	for _, f := range m.inOrder() {
-		if slices.ContainsFunc(f.Patterns, func(own string) bool {
-			return slices.ContainsFunc(patterns, func(lost string) bool { return message.Overlap(own, lost) })
-		}) {
-			m.gap(f, "", count, cause)
-		}
-	}
-}
-
-func (m *Mirror) gap(f *Follower, topic string, count uint64, cause message.Cause) {
-	m.delivery = message.Delivery{Message: message.Message{Topic: topic}, Notice: message.NoticeGap, Lost: count, Cause: cause}
-	f.handle(&m.delivery)
-}
-
-func (m *Mirror) applyOnChannel(c *channel, t Type, r *wire.Reader) {
-	switch t {
-	case TypeClose:
-		m.close(c.number)
-		return
-	case TypeLost:
-		if count, cause := r.Uvarint("count"), message.Cause(r.Byte("cause")); r.Err() == nil {
-			m.gap(c.follower, c.topic, count, cause)
-		}
-		return
-	}
-	h := &m.header
-	h.Read(t, r)
-	switch h.Kind {
-	case message.Event:
-		m.applyEvent(c, r)
-	case message.Image, message.Update:
-		m.applyValue(c, r)
-	case message.Delete:
-		if _, adrift := c.follower.adrift[c.topic]; r.Err() == nil && (c.hasValue || adrift) {
-			delete(c.follower.adrift, c.topic)
-			c.value = value{}
-			c.follower.handle(m.fill(c, h.Origin, nil, nil, nil))
-		}
-	default:
-		r.Fail("type", "unknown kind of message")
-	}
-}
-
-func (m *Mirror) applyEvent(c *channel, r *wire.Reader) {
-	body := r.Rest()
-	switch {
-	case r.Err() != nil || !c.events.advance(position{m.header.Origin, m.header.Seq}):
-	case m.header.Opaque:
-		c.follower.handle(m.fill(c, m.header.Origin, nil, nil, body))
-	default:
-		if err := message.CheckRecord(body); err != nil {
-			r.Fail("event", err.Error())
-			return
-		}
-		m.event = message.DecodeRecord(m.event, body)
-		c.follower.handle(m.fill(c, m.header.Origin, m.event, m.event, nil))
-	}
-}
-
-func (m *Mirror) applyValue(c *channel, r *wire.Reader) {
-	h, f := &m.header, c.follower
-	known, wasStale, wasOrigin := c.hasValue, c.stale, c.origin
-	repeat := known && h.Seq == c.seq && (h.Kind == message.Update || h.Origin == wasOrigin)
-	var changed message.Record
-	var data []byte
-	switch {
-	case h.Kind == message.Update:
-		if !known || h.Seq < c.seq || c.opaque && !repeat || repeat && r.More() {
-			r.Fail("update", "does not follow from the value held")
-		}
-		m.changed = c.update(r, m.changed[:0])
-		changed = m.changed
-	case h.Opaque:
-		c.fields, c.slots, c.position = nil, nil, nil
-		c.opaque, c.origin, data = true, h.Origin, r.Rest()
-	default:
-		c.replace(r)
-		c.opaque, c.origin, changed = false, h.Origin, c.fields
-	}
-	if r.Err() != nil {
-		c.origin = wasOrigin // for the position that is kept
-		return
-	}
-	c.hasValue, c.seq, c.stale = true, h.Seq, h.Stale
-	if !known {
-		if was, adrift := f.adrift[c.topic]; adrift {
-			delete(f.adrift, c.topic)
-			wasOrigin, c.awaited = was.origin, was.seq
-		}
-	}
-	if c.awaited != 0 {
-		if c.origin == wasOrigin && c.seq < c.awaited {
-			return
-		}
-		c.awaited, h.Kind, changed = 0, message.Image, c.fields
-		known, repeat, wasStale = true, false, message.Disconnected
-	}
-	if !repeat {
-		f.handle(m.fill(c, c.origin, c.fields, changed, data))
-	}
-	if known && c.stale != wasStale {
-		f.handle(m.delivery.Status(c.topic, c.stale))
-	}
-}
-
-func (m *Mirror) fill(c *channel, origin message.Origin, fields, changed message.Record, data []byte) *message.Delivery {
-	d, h := &m.delivery, &m.header
-	d.Topic, d.Kind, d.Stale, d.Extensions = c.topic, h.Kind, h.Stale, message.Extensions(h.Extensions)
-	d.Fields, d.Changed, d.Data = fields, changed, data
-	d.Origin, d.Seq, d.Time = origin, h.Seq, time.Time{}
-	if h.Seq != 0 { // a delete that no publisher wrote has no identity
-		d.Time = time.Unix(0, h.Time)
-	}
-	d.Notice, d.Cause, d.Lost, d.Incomplete = 0, message.Live, 0, false
-	return d
 }

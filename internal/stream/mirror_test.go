@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/message"
 )
@@ -23,7 +24,7 @@ func state(origin message.Origin, seq uint64) *cache.State {
 func onChannel(body []byte) []byte { return format.AppendDelivery(nil, 1, body) }
 
 func image(seq uint64) []byte {
-	return onChannel(format.AppendImage(nil, state(7, seq)))
+	return onChannel(format.AppendImage(nil, state(7, seq), []int32{0, 1}))
 }
 
 func update(seq uint64) []byte {
@@ -36,7 +37,7 @@ func event(origin message.Origin, seq uint64) []byte {
 
 var (
 	open = format.AppendOpen(nil, 1, 1, "a")
-	mark = format.AppendSnapshotEnd(nil, 1, true)
+	mark = format.AppendSnapshotEnd(nil, 1, true, fanout.Checkpoint{Epoch: 1})
 )
 
 type reader struct {
@@ -94,12 +95,24 @@ func TestAServerThatIsBehindTheLastDoesNotRepeatEvents(t *testing.T) {
 	require.Equal(t, []string{"snapshot-end", `event {"n":5,"s":"x"}`, `event {"n":1,"s":"x"}`}, r.lines)
 }
 
+func TestLaggingMakesLiveStateStale(t *testing.T) {
+	r := newReader()
+	require.NoError(t, r.feed(open, image(1), mark))
+	r.lines = nil
+	r.SetLagging(true)
+	require.NoError(t, r.feed(update(2)))
+	require.Equal(t, message.Lagging, r.delivery.Stale)
+	r.SetLagging(false)
+	require.Equal(t, []string{"stale lagging", `update {"n":2}`, "live"}, r.lines)
+}
+
 func TestFramesThatDoNotFollowAreRefused(t *testing.T) {
 	for text, frames := range map[string][][]byte{
 		"channel 1 is not open":      {image(1)},
 		"does not follow":            {open, update(2)},
 		"from the value held":        {open, image(3), update(2)},
 		"unexpected frame type 0x3f": {appendNumbers(nil, 0, 0x3f)},
+		"is not the value held":      {open, onChannel(format.AppendSame(nil, state(7, 1)))},
 		"topic":                      {format.AppendOpen(nil, 1, 1, "a.*")},
 	} {
 		require.ErrorContains(t, newReader().feed(frames...), text)
@@ -111,6 +124,7 @@ var dataFrames = [][]byte{
 	image(2), update(3), event(7, 1), mark, open,
 	onChannel(format.AppendDelete(nil, state(7, 4))), onChannel(format.AppendLost(nil, 3, message.Overflow)),
 	format.AppendGap(nil, 0, []string{"a.>"}, 0, message.BusLoss), format.AppendClose(nil, 1), format.AppendComplete(nil),
+	format.AppendCheckpoint(nil, 1, fanout.Checkpoint{Epoch: 1}), format.AppendDenied(nil, 1, 1, "a"), onChannel(format.AppendSame(nil, state(7, 1))),
 }
 
 // A record may end after any field, so a cut there gives a shorter record and any other an error.

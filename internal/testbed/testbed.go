@@ -42,6 +42,7 @@ func New(t testing.TB) *Bed {
 		// A loaded machine must not look like a broken bus.
 		SilentAfter: config.Duration(Patience), RepairDeadline: config.Duration(Patience), Linger: config.Duration(20 * time.Millisecond),
 	}
+	b.Settings.Server.Drain = config.Duration(200 * time.Millisecond)
 	b.Settings.Admin.Listen, b.Settings.Listeners = "127.0.0.1:0", []config.Listener{{URL: "tcp://127.0.0.1:0"}}
 	return b
 }

@@ -62,7 +62,7 @@ func (t *Trie[V]) Delete(name string) {
 
 // Matching visits the value of each stored pattern that matches topic.
 func (t *Trie[V]) Matching(topic string, visit func(V)) {
-	t.matching(topic, !message.IsSystem(topic), visit)
+	t.matching(topic, !message.IsReserved(topic), visit)
 }
 
 func (t *Trie[V]) matching(topic string, wildcards bool, visit func(V)) {
@@ -86,10 +86,10 @@ func (t *Trie[V]) matching(topic string, wildcards bool, visit func(V)) {
 // Under visits the value of each stored topic that pattern matches, in no
 // particular order. It returns the number of nodes that it looked at.
 func (t *Trie[V]) Under(pattern string, visit func(V)) (work int) {
-	return t.under(pattern, message.System, visit)
+	return t.under(pattern, true, visit)
 }
 
-func (t *Trie[V]) under(pattern, hidden string, visit func(V)) (work int) {
+func (t *Trie[V]) under(pattern string, top bool, visit func(V)) (work int) {
 	segment, rest, more := strings.Cut(pattern, ".")
 	enter := func(child *Trie[V]) {
 		work++
@@ -97,9 +97,9 @@ func (t *Trie[V]) under(pattern, hidden string, visit func(V)) (work int) {
 			visit(child.value)
 		}
 		if more {
-			work += child.under(rest, "", visit)
+			work += child.under(rest, false, visit)
 		} else if segment == ">" && child.children != nil {
-			work += child.under(segment, "", visit)
+			work += child.under(segment, false, visit)
 		}
 	}
 	if segment != "*" && segment != ">" {
@@ -109,7 +109,7 @@ func (t *Trie[V]) under(pattern, hidden string, visit func(V)) (work int) {
 		return work
 	}
 	for name, child := range t.children {
-		if name != hidden {
+		if !top || !message.IsReserved(name) {
 			enter(child)
 		}
 	}

@@ -13,7 +13,7 @@ import (
 func randomName(random *rand.Rand, wildcards bool) string {
 	segments := make([]string, 1+random.IntN(3))
 	for i := range segments {
-		choices := []string{"a", "b", message.System}
+		choices := []string{"a", "b", message.System, message.Inbox}
 		if wildcards {
 			if choices = append(choices, "*"); i == len(segments)-1 {
 				choices = append(choices, ">")

@@ -15,8 +15,8 @@ const (
 	Message Kind = iota + 1
 	// Position is part of a refresh. It holds the envelope of a topic's last event, without a body.
 	Position
-	// Release holds an envelope without a body, for a deleted topic or an idle
-	// event topic that the publisher has forgotten and will not refresh.
+	// Release holds an envelope without a body, for a topic that the publisher has forgotten and will not
+	// refresh: a deleted one, an idle one of events, or the image of an author that has gone for the stale cause.
 	Release
 	// RefreshStart and RefreshEnd enclose a refresh that covers all the receiver's patterns.
 	// Any topic of the source with no Message or Position between them is gone. Other refreshes

@@ -16,7 +16,6 @@ import (
 	"github.com/spillway/spillway/internal/bus/pace"
 	"github.com/spillway/spillway/internal/bus/sender"
 	"github.com/spillway/spillway/internal/bus/settings"
-	"github.com/spillway/spillway/message"
 )
 
 // ErrClosed is the error of a write after [Publisher.Close].
@@ -25,7 +24,7 @@ var ErrClosed = errors.New("the publisher is closed")
 // Publisher is driven from one goroutine at a time. What is written to it
 // goes out when a batch is full, and otherwise at the next Flush or Tick.
 type Publisher struct {
-	Origin message.Origin
+	*Author // its own
 	// Epoch is the time of day at instant zero, in nanoseconds since 1970. The driver keeps it right.
 	Epoch int64
 	// Live is charged for every write. The driver holds writers back until it allows more.
@@ -38,10 +37,12 @@ type Publisher struct {
 	closing       closing
 	stats         Stats
 
-	topics   map[string]*topic
-	idle     list.List // of tombstones and event topics, the longest unwritten first
-	floor    uint64    // the highest sequence of any topic released
-	lastTime int64
+	random     *rand.Rand
+	topicCount int
+	parting    []*topic  // of authors that have ended
+	idle       list.List // of tombstones and event topics, the longest unwritten first
+	floor      uint64    // the highest sequence of any topic released
+	lastTime   int64
 
 	// Scratch, so that a write allocates nothing.
 	block, extensions []byte
@@ -58,10 +59,10 @@ type group struct {
 // New starts a session on each group. The first Tick announces them.
 func New(s settings.Settings, out medium.Sender, random *rand.Rand, now time.Duration) *Publisher {
 	p := &Publisher{
-		Origin: message.Origin(random.Uint64()), Live: pace.NewBudget(s.Rate),
+		random: random, Live: pace.NewBudget(s.Rate),
 		settings: s, repairs: sender.NewRepairs(s.RepairRate, out), refreshBudget: pace.NewBudget(s.RefreshRate),
-		topics: map[string]*topic{},
 	}
+	p.Author = p.NewAuthor(0)
 	for index := range s.Groups {
 		p.groups = append(p.groups, &group{Session: sender.NewSession(mold.NewSession(random), index, &s, out, &p.stats.Sent, now)})
 	}
@@ -173,6 +174,6 @@ type Stats struct {
 func (p *Publisher) Stats() Stats {
 	s := p.stats
 	s.Repaired, s.RepairRequests, s.Gone, s.Askers = p.repairs.Sent, p.repairs.Requests, p.repairs.Gone, p.repairs.Askers()
-	s.Topics = len(p.topics)
+	s.Topics = p.topicCount
 	return s
 }

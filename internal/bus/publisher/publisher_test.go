@@ -56,7 +56,7 @@ func TestARefusedMessageChangesNothing(t *testing.T) {
 		p := newPublisher(&out, 1000)
 		for range 2 {
 			for _, m := range usual {
-				require.NoError(t, p.Publish(m, 0))
+				require.NoError(t, p.Publish(p.Author, m, 0))
 			}
 			between(p)
 		}
@@ -84,7 +84,7 @@ func TestARefusedMessageChangesNothing(t *testing.T) {
 		"cut short":                   {Topic: "new", Kind: message.Event, Extensions: "\x03\x09"},
 	} {
 		got := history(func(p *publisher.Publisher) {
-			err := p.Publish(m, 0)
+			err := p.Publish(p.Author, m, 0)
 			assert.ErrorContains(t, err, cause)
 			assert.ErrorContains(t, err, m.Topic)
 		})
@@ -110,7 +110,7 @@ func BenchmarkPublish(b *testing.B) {
 			p := newPublisher(nil, message.DefaultMaxSize)
 			for n := 0; b.Loop(); n++ {
 				m.Topic = topics[n%len(topics)]
-				if err := p.Publish(m, 0); err != nil {
+				if err := p.Publish(p.Author, m, 0); err != nil {
 					b.Fatal(err)
 				}
 			}

@@ -28,6 +28,10 @@ type topic struct {
 	name  string
 	group *group
 
+	author  *Author
+	memory  int           // as the author last counted it
+	parting message.Cause // why the author has ended
+
 	// A group's topics are chained from the newest to the oldest. A released
 	// topic keeps its link to the older ones, so that a walk can go on from it.
 	newer, older *topic
@@ -37,7 +41,7 @@ type topic struct {
 }
 
 // newTopic checks a name and returns its topic, which is not yet remembered.
-func (p *Publisher) newTopic(name string) (*topic, error) {
+func (p *Publisher) newTopic(a *Author, name string) (*topic, error) {
 	if err := message.CheckTopic(name); err != nil {
 		return nil, err
 	}
@@ -45,13 +49,14 @@ func (p *Publisher) newTopic(name string) (*topic, error) {
 		return nil, fmt.Errorf("topic %q is under %s, which Spillway keeps for itself", name, message.System)
 	}
 	return &topic{
-		last: message.Envelope{Topic: []byte(name), Origin: p.Origin, Seq: p.floor},
-		name: strings.Clone(name), group: p.groups[p.settings.Groups.Of(name)],
+		last:   message.Envelope{Topic: []byte(name), Origin: a.Origin, Seq: p.floor},
+		author: a, name: strings.Clone(name), group: p.groups[p.settings.Groups.Of(name)],
 	}, nil
 }
 
 func (p *Publisher) remember(t *topic) {
-	p.topics[t.name] = t
+	t.author.topics[t.name] = t
+	p.topicCount++
 	if t.older = t.group.newest; t.older != nil {
 		t.older.newer = t
 	}
@@ -76,6 +81,9 @@ func (p *Publisher) touch(t *topic, now time.Duration) {
 }
 
 func (p *Publisher) releaseDeadline(now time.Duration) time.Duration {
+	if len(p.parting) > 0 {
+		return p.refreshBudget.ResumeAt(now)
+	}
 	oldest := p.idle.Front()
 	if oldest == nil {
 		return pace.Never
@@ -85,15 +93,27 @@ func (p *Publisher) releaseDeadline(now time.Duration) time.Duration {
 
 func (p *Publisher) releaseIdle(now time.Duration) {
 	for step := 0; step < stepTopics && p.releaseDeadline(now) <= now; step++ {
-		p.refreshBudget.Spend(p.releaseOldest(now), now)
+		if len(p.parting) > 0 {
+			p.refreshBudget.Spend(p.releaseParting(now), now)
+		} else {
+			p.refreshBudget.Spend(p.releaseOldest(now), now)
+		}
 	}
 }
 
 func (p *Publisher) releaseOldest(now time.Duration) (cost int) {
-	t := p.idle.Remove(p.idle.Front()).(*topic)
+	return p.release(p.idle.Front().Value.(*topic), now)
+}
+
+func (p *Publisher) release(t *topic, now time.Duration) (cost int) {
+	if t.idle != nil {
+		p.idle.Remove(t.idle)
+	}
 	p.block = t.last.Append(append(p.block[:0], block.Release))
 	p.floor, t.last.Kind = max(p.floor, t.last.Seq), 0
-	delete(p.topics, t.name)
+	delete(t.author.topics, t.name)
+	t.author.recount(t)
+	p.topicCount--
 	if t.older != nil {
 		t.older.newer = t.newer
 	}

@@ -12,14 +12,14 @@ import (
 )
 
 // Publish writes a message, or returns an error and changes nothing.
-func (p *Publisher) Publish(m *message.Message, now time.Duration) error {
-	if p.closing.phase != open {
+func (p *Publisher) Publish(a *Author, m *message.Message, now time.Duration) error {
+	if p.closing.phase != open || a.ended {
 		return ErrClosed
 	}
-	t := p.topics[m.Topic]
+	t := a.topics[m.Topic]
 	if t == nil {
 		var err error
-		if t, err = p.newTopic(m.Topic); err != nil {
+		if t, err = p.newTopic(a, m.Topic); err != nil {
 			return err
 		}
 	}
@@ -27,6 +27,13 @@ func (p *Publisher) Publish(m *message.Message, now time.Duration) error {
 	familiar := p.findFamiliar(t, m)
 	if err := p.encode(&e, t, m, familiar, now); err != nil {
 		return fmt.Errorf("topic %q: %w", m.Topic, err)
+	}
+	p.lastTime = e.Time
+	p.stats.Messages++
+	p.Live.Spend(t.group.Append(p.block, now), now)
+	if t.last.Kind == 0 && message.IsReserved(t.name) { // each reply has a topic of its own, so none is remembered
+		p.floor = e.Seq
+		return nil
 	}
 	if t.last.Kind == 0 {
 		p.remember(t)
@@ -36,9 +43,7 @@ func (p *Publisher) Publish(m *message.Message, now time.Duration) error {
 	} else {
 		p.apply(t, &e)
 	}
-	p.lastTime = e.Time
-	p.stats.Messages++
-	p.Live.Spend(t.group.Append(p.block, now), now)
+	a.recount(t)
 	p.touch(t, now)
 	return nil
 }
@@ -52,6 +57,9 @@ func (p *Publisher) encode(e *message.Envelope, t *topic, m *message.Message, fa
 	}
 	if err := t.identify(e, m); err != nil {
 		return err
+	}
+	if t.last.Kind == 0 && m.Kind != message.Event && message.IsReserved(t.name) {
+		return errors.New("a reply must be an event")
 	}
 	e.Time = max(p.lastTime, p.Epoch+int64(now))
 	if m.Extensions != "" {
@@ -77,6 +85,9 @@ func (p *Publisher) encode(e *message.Envelope, t *topic, m *message.Message, fa
 	}
 	if e.Kind == message.Update && t.value.Exceeds(e.Body, limit-(bodyStart-1)) {
 		return fmt.Errorf("the whole record would pass the limit (MaxMessage) of %d bytes", limit)
+	}
+	if t.author.limit > 0 {
+		return t.author.checkRoom(t, e)
 	}
 	return nil
 }

@@ -53,6 +53,7 @@ type Stats struct {
 	Gaps, LostBlocks           uint64
 	Malformed                  uint64
 	LiveSources, SilentSources int
+	Behind                     bool  // some session may have sent what has not been delivered, a while ago
 	Sessions                   int   // those still being joined too
 	Buffered                   int64 // bytes of early packets and of fragments
 }
@@ -172,6 +173,7 @@ func (r *Receiver) Tick(instant time.Duration) {
 		for _, s := range r.sessions {
 			s.tick()
 		}
+		r.stats.Behind = slices.ContainsFunc(r.sessions, (*session).behind)
 		r.sessions = slices.DeleteFunc(r.sessions, func(s *session) bool { return s.phase == over })
 	}
 	if !r.synced && r.now >= discovery {

@@ -97,6 +97,11 @@ func (s *session) awaited() bool {
 	return s.phase != over && !s.silent && (s.phase != flowing || s.next < s.catchUp || s.refresh.owed)
 }
 
+// behind reports whether the session has been unheard, or unrepaired, for longer than three idle heartbeats.
+func (s *session) behind() bool {
+	return s.phase != over && (s.phase != flowing || s.r.now-s.heard >= discovery || s.next < s.highest && s.r.now-s.progress >= sweepInterval)
+}
+
 // review draws the conclusions from a change of position.
 func (s *session) review() {
 	if s.phase != flowing {

@@ -33,7 +33,7 @@ func (p *Publisher) Origin() message.Origin { return p.core.Origin }
 // Publish writes a message.
 func (p *Publisher) Publish(m *message.Message) error {
 	p.written = true
-	return p.core.Publish(m, p.network.now)
+	return p.core.Publish(p.core.Author, m, p.network.now)
 }
 
 // MarkStale marks the values that match a pattern as stale.

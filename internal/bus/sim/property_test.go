@@ -147,7 +147,7 @@ func (w *world) finish() {
 		stats := r.Stats()
 		require.Equal(w.t, []int{0, 0, 0}, []int{stats.Sessions, stats.LiveSources, stats.SilentSources})
 		r.cache.Tick(w.network.Now().Add(25 * time.Hour))
-		require.Zero(w.t, r.cache.Names())
+		require.Zero(w.t, r.cache.Stats().Names)
 	}
 }
 

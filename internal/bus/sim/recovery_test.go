@@ -180,7 +180,7 @@ func TestThousandsOfShortLivedPublishersLeaveNothingBehind(t *testing.T) {
 	assert.Equal(t, upTo(count), w.events)
 	assert.Equal(t, []string{synced}, w.news())
 	assert.Zero(t, w.Stats().Sessions)
-	assert.Zero(t, w.cache.Names())
+	assert.Zero(t, w.cache.Stats().Names)
 }
 
 func TestAJoinerIsToldIfWhatItMissedHasLeftTheWindow(t *testing.T) {

@@ -1,0 +1,142 @@
+package fanout
+
+import (
+	"time"
+
+	"github.com/spillway/spillway/message"
+)
+
+// plan describes a subscription. A client may have 100,000 and a server millions, so it is
+// kept only if the subscription's channel does not say it all.
+type plan struct {
+	client          *Client
+	id              uint32
+	flags           flags // of its watchers
+	view            uint16
+	patterns        []string // sorted, each once
+	asked, interval time.Duration
+	shaped          uint32 // times that its rests were all ended
+	stamp           uint64
+}
+
+// simple reports whether the plan is one topic, which is allowed, whole and at no top rate.
+func (p *plan) simple() bool {
+	c := p.client
+	return len(p.patterns) == 1 && !message.HasWildcard(p.patterns[0]) && c.subscriptions[p.id] != 0 && p.interval == 0 && p.view == c.view
+}
+
+// plan returns a subscription's plan, which is kept from then on.
+func (c *Client) plan(id uint32) *plan {
+	p := c.plans[id]
+	if p == nil {
+		w, t := c.watcher(c.subscriptions[id])
+		p = &plan{client: c, id: id, flags: w.flags&everyTick | planned, view: c.view, patterns: []string{t.Name}}
+		w.flags |= planned
+		c.keepPlan(p)
+		c.engine.views.all[p.view].users++
+	}
+	return p
+}
+
+func (c *Client) patternsOf(id uint32) []string {
+	if p := c.plans[id]; p != nil {
+		return p.patterns
+	}
+	_, t := c.watcher(c.subscriptions[id])
+	return []string{t.Name}
+}
+
+func (c *Client) keepPlan(p *plan) {
+	setIn(&c.plans, p.id, p)
+	for _, pattern := range p.patterns {
+		if message.HasWildcard(pattern) {
+			plans := c.engine.wildcards.Get(pattern)
+			setIn(&plans, p, struct{}{})
+			c.engine.wildcards.Put(pattern, plans)
+		}
+	}
+}
+
+func (c *Client) dropPlan(p *plan) {
+	e := c.engine
+	p.shaped++
+	deleteFrom(&c.plans, p.id)
+	e.views.release(p.view)
+	for number := range c.channelsOf(p.id) {
+		w, _ := c.watcher(number)
+		w.flags &^= planned
+	}
+	for _, pattern := range p.patterns {
+		if message.HasWildcard(pattern) {
+			plans := e.wildcards.Get(pattern)
+			if delete(plans, p); len(plans) == 0 {
+				e.wildcards.Delete(pattern)
+			}
+		}
+	}
+}
+
+// Modify gives a subscription a new shape, or ends it with an error. It returns the work done, in topics visited.
+func (c *Client) Modify(id uint32, shape Shape) (work int, err error) {
+	if _, known := c.subscriptions[id]; !known {
+		return 0, nil
+	}
+	c.emptyLane()
+	p := c.plan(id)
+	if err = shape.check(p.flags&everyTick != 0); err == nil {
+		err = c.setInterval(p, shape.Interval)
+	}
+	if err == nil {
+		err = c.setFields(p, shape.Fields)
+	}
+	for range c.channelsOf(id) {
+		work++
+	}
+	if err != nil {
+		c.unsubscribe(id)
+	}
+	return work + len(shape.Fields), err
+}
+
+func (c *Client) setInterval(p *plan, asked time.Duration) error {
+	interval := max(asked, c.entitlement.MinInterval)
+	if interval > 0 && p.flags&everyTick != 0 {
+		return ErrEveryTick
+	}
+	if p.asked = asked; interval == p.interval {
+		return nil
+	}
+	p.interval, c.floor.interval = interval, max(c.floor.interval, interval)
+	if p.flags &^= rated; interval > 0 {
+		p.flags |= rated
+	}
+	for number := range c.channelsOf(p.id) {
+		w, _ := c.watcher(number)
+		w.flags = w.flags&^rated | p.flags&rated
+	}
+	c.endRestsOf(p)
+	return nil
+}
+
+func (c *Client) setFields(p *plan, fields []string) error {
+	views := &c.engine.views
+	view, err := views.use(c.format, fields)
+	if err != nil {
+		return err
+	}
+	if views.release(p.view); view == p.view {
+		return nil
+	}
+	p.view = view
+	for number := range c.channelsOf(p.id) {
+		w, t := c.watcher(number)
+		if w.view = view; t.State() != nil {
+			c.voidTicks(w)
+			c.conflate(w, 0, needsImage|urgent)
+			if w.flags&(everyTick|inSnapshot) == everyTick {
+				w.flags |= overflowed
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,97 @@
+package fanout_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/stream"
+	"github.com/spillway/spillway/message"
+)
+
+func TestFieldsCanBeSelectedAndChanged(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	r.publish(p, "a", message.Image, number("bid", 1), number("ask", 1))
+	r.step(millisecond)
+	d := r.desk()
+	v := d.subscribeWith(fanout.Request{Patterns: []string{">"}, Shape: fanout.Shape{Fields: []string{"bid"}}})
+	r.step(millisecond)
+	r.publish(p, "a", message.Update, number("ask", 2))
+	r.publish(p, "a", message.Update, number("ask", 3), number("bid", 3))
+	r.publish(p, "trades", message.Event, number("size", 4), number("bid", 4))
+	r.publish(p, "a", message.Update, number("ask", 5))
+	require.NoError(t, p.MarkStale("a"))
+	r.step(millisecond)
+	require.Equal(t, []string{`image a {"bid":1}`, "snapshot-end", `update a {"bid":3}`, `event trades {"bid":4}`, "stale a source-down"}, v.story())
+
+	for fields, want := range map[string]string{"ask": `{"ask":5}`, "bid": `{"bid":3}`} {
+		d.modify(v, fanout.Shape{})
+		r.step(millisecond)
+		d.modify(v, fanout.Shape{Fields: []string{fields}})
+		r.step(millisecond)
+		require.Equal(t, []string{`image a source-down {"bid":3,"ask":5}`, "image a source-down " + want}, v.story())
+	}
+}
+
+func TestANewTopRateTakesEffectAtOnce(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	d := r.desk()
+	v := d.subscribe("a")
+	write := func(from, to int) {
+		for n := from; n <= to; n++ {
+			r.publish(p, "a", message.Update, number("n", n))
+			r.step(millisecond)
+		}
+	}
+	write(1, 2)
+	d.modify(v, fanout.Shape{Interval: time.Hour})
+	write(3, 6)
+	d.modify(v, fanout.Shape{})
+	r.step(millisecond)
+	write(7, 8)
+	require.Equal(t, []int{1, 2, 3, 6, 7, 8}, v.numbers("a"))
+}
+
+func TestABandwidthIsKeptAndSharedAmongTopics(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	d := r.desk()
+	v := d.subscribe(">")
+	for _, bandwidth := range []uint64{2000, 8000} {
+		d.send(stream.AppendNumber(nil, stream.TypeBandwidth, bandwidth))
+		before, quiet := d.consumed, fmt.Sprint("quiet", bandwidth)
+		for _, n := range upTo(5000) {
+			if r.publish(p, "hot", message.Update, number("n", n)); n == 4500 {
+				r.publish(p, quiet, message.Update, number("n", n))
+			}
+			r.step(millisecond)
+		}
+		require.InEpsilon(t, 5*bandwidth, d.consumed-before, 0.1)
+		require.Equal(t, []int{4500}, v.numbers(quiet))
+	}
+}
+
+func TestAProbeIsAnsweredBehindAllThatIsOwed(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	d := r.desk()
+	v := d.subscribe(">")
+	r.step(millisecond)
+	d.stall()
+	for _, n := range upTo(100) {
+		r.publish(p, fmt.Sprint("price.", n), message.Image)
+		r.publish(p, "trades", message.Event)
+		r.publish(p, "trades", message.Event)
+	}
+	r.step(millisecond)
+	answeredAt := 0
+	d.mirror.Answered = func(uint64) { answeredAt = len(v.log) }
+	d.probe()
+	d.speed, d.window = 50, 100
+	for range 1000 { // later events do not hold it back
+		r.publish(p, "trades", message.Event)
+		r.step(millisecond)
+	}
+	require.InDelta(t, 302, answeredAt, 1)
+}

@@ -1,0 +1,123 @@
+package fanout
+
+import (
+	"slices"
+
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/message"
+)
+
+// Supplier is a source that sends only what is wanted, as an upstream server does.
+// Its methods are called once for each pattern that has subscribers, and must not block.
+type Supplier interface {
+	// Want returns the number by which [input.Supplied] will tell of the pattern.
+	Want(pattern string) (order uint64)
+	Release(pattern string)
+}
+
+// demand is a pattern that this engine's clients have.
+type demand struct {
+	subscriptions int
+	order         uint64
+}
+
+// supply is an order that the supplier is filling.
+type supply struct {
+	input.Supply
+	since moment
+}
+
+func (e *Engine) want(patterns []string) {
+	for _, pattern := range e.suppliable(patterns) {
+		d := e.demands[pattern]
+		if d.subscriptions++; d.subscriptions == 1 {
+			d.order = e.config.Supplier.Want(pattern)
+		}
+		setIn(&e.demands, pattern, d)
+	}
+}
+
+func (e *Engine) release(patterns []string) {
+	for _, pattern := range e.suppliable(patterns) {
+		d := e.demands[pattern]
+		d.subscriptions--
+		if e.demands[pattern] = d; d.subscriptions == 0 {
+			deleteFrom(&e.demands, pattern)
+			e.config.Supplier.Release(pattern)
+		}
+	}
+}
+
+// suppliable leaves out inboxes, which are always supplied.
+func (e *Engine) suppliable(patterns []string) (ordered []string) {
+	for _, pattern := range patterns {
+		if e.config.Supplier != nil && !message.IsReserved(pattern) {
+			ordered = append(ordered, pattern)
+		}
+	}
+	return ordered
+}
+
+func (e *Engine) applySupply(s input.Supply) {
+	if s.Ended {
+		deleteFrom(&e.supplies, s.Order)
+		return
+	}
+	known, ok := e.supplies[s.Order]
+	if known.Supply = s; !ok {
+		known.since = e.moment()
+	}
+	setIn(&e.supplies, s.Order, known)
+	e.wakeGated()
+}
+
+func (e *Engine) applyLoss(l input.Loss) {
+	cached := e.cache.Pin(l.Name)
+	defer e.cache.Unpin(cached)
+	switch {
+	case l.Ticks: // they matter only to those who want every one
+		watchers := slices.DeleteFunc(slices.Clone(e.topicOf(cached).watchers), func(w watcher) bool { return w.flags&everyTick == 0 })
+		e.spread(watchers, &frame{kind: frameLost, number: min(l.Count, maxLost), cause: l.Cause}, nil)
+	case l.Count == 0 || cached.Vacant(): // wildcards have no channel on which to hear of it
+		(*intake)(e).Gap([]string{l.Name}, l.Cause)
+	default:
+		e.lose(cached, l.Count, l.Cause)
+	}
+}
+
+func (e *Engine) applyDenial(name string) {
+	cached := e.cache.Pin(name)
+	defer e.cache.Unpin(cached)
+	for _, w := range e.topicOf(cached).watchers {
+		c := e.clients[w.client]
+		c.deny(c.channels[w.channel].subscription, name, 0)
+	}
+}
+
+// supplyOf returns the least that can be said of the supply of some patterns.
+func (e *Engine) supplyOf(patterns []string) (answered, complete bool) {
+	answered, complete = true, true
+	for _, pattern := range e.suppliable(patterns) {
+		s, ok := e.supplies[e.demands[pattern].order]
+		answered, complete = answered && ok, complete && s.Complete
+	}
+	return answered, complete
+}
+
+func (e *Engine) suppliedSince(pattern string) moment {
+	d, demanded := e.demands[pattern]
+	if s, ok := e.supplies[d.order]; ok || !demanded {
+		return s.since
+	}
+	return e.never()
+}
+
+// passDenials tells a subscription of the patterns that the supplier may not have.
+func (c *Client) passDenials(id uint32) {
+	e := c.engine
+	for _, pattern := range e.suppliable(c.patternsOf(id)) {
+		if e.supplies[e.demands[pattern].order].Denied {
+			c.deny(id, pattern, 0)
+		}
+	}
+}

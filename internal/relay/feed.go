@@ -1,0 +1,148 @@
+package relay
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/spillway/spillway/bus"
+	"github.com/spillway/spillway/client"
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/trie"
+	"github.com/spillway/spillway/message"
+)
+
+// feed merges the deliveries of all orders, which may overlap, into one input.
+type feed struct {
+	mutex   sync.Mutex
+	sink    bus.Sink // nil once closed
+	orders  trie.Trie[*order]
+	opened  map[*order]struct{}
+	topics  map[string]*held
+	byName  trie.Trie[*held]
+	scratch []byte
+}
+
+// held is the identity of the state that the cache has been given.
+type held struct {
+	topic  string
+	origin message.Origin
+	seq    uint64
+	events bool // the topic has had some too
+	// spare is a later image, from a snapshot that overtook the ticks of an older order.
+	spare *message.Delivery
+}
+
+func (f *feed) init(sink bus.Sink) {
+	f.sink, f.opened, f.topics = sink, map[*order]struct{}{}, map[string]*held{}
+	f.emit(input.Opened, nil)
+	f.emit(input.Synced, nil) // each subscription waits for its own patterns
+	sink.Flush()
+}
+
+func (f *feed) emit(kind input.Kind, payload []byte) {
+	if f.sink != nil {
+		f.sink.Receive(input.Input{Source: 1, Kind: kind, Payload: payload})
+	}
+}
+
+// batch runs a function under the lock, and sends what it has made.
+func (f *feed) batch(work func()) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	if f.sink != nil {
+		work()
+		f.sink.Flush()
+	}
+}
+
+func (f *feed) flush() { f.batch(func() {}) }
+func (f *feed) sweep() { f.batch(func() { f.emit(input.Swept, nil) }) }
+
+func (f *feed) close() {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	f.sink = nil
+}
+
+func (f *feed) open(o *order) {
+	f.batch(func() {
+		f.orders.Put(o.pattern, o)
+		f.opened[o], o.supply = struct{}{}, input.Supply{Order: o.number}
+	})
+}
+
+func (f *feed) cancel(o *order) {
+	f.batch(func() {
+		f.withdraw(o)
+		f.emit(input.Supplied, input.Supply{Order: o.number, Ended: true}.Append(nil))
+	})
+}
+
+// lose tells the clients of an order that the upstream has ended it, and reports whether anybody is listening.
+func (f *feed) lose(o *order) (told bool) {
+	f.batch(func() {
+		if _, told = f.opened[o]; told {
+			f.emit(input.Missed, input.Loss{Name: o.pattern, Cause: message.OverLimit}.Append(nil))
+			f.withdraw(o)
+			f.supply(o, false)
+		}
+	})
+	return told
+}
+
+// withdraw evicts the state that only this order brought: otherwise an old price would look live.
+func (f *feed) withdraw(o *order) {
+	f.orders.Delete(o.pattern)
+	delete(f.opened, o)
+	var topics []*held
+	f.byName.Under(o.pattern, func(h *held) { topics = append(topics, h) })
+	for _, h := range topics {
+		switch oldest := f.oldest(h.topic, false); {
+		case oldest == nil:
+			f.evict(h.topic)
+		case h.spare != nil:
+			f.takeState(h.spare)
+		}
+	}
+	o.marked = false
+}
+
+// oldest returns the first of the open orders that match a topic, or of those that have had their mark.
+func (f *feed) oldest(topic string, marked bool) (oldest *order) {
+	f.orders.Matching(topic, func(o *order) {
+		if (o.marked || !marked) && (oldest == nil || o.number < oldest.number) {
+			oldest = o
+		}
+	})
+	return oldest
+}
+
+func (f *feed) supply(o *order, complete bool) {
+	o.supply.Complete = complete
+	f.emit(input.Supplied, o.supply.Append(nil))
+}
+
+func (f *feed) connection(err error) {
+	f.batch(func() {
+		for o := range f.opened {
+			if err != nil && o.marked {
+				o.marked, o.supply.Denied = false, false
+				f.supply(o, false)
+			}
+		}
+	})
+}
+
+func (f *feed) reply(d *message.Delivery) {
+	f.mutex.Lock()
+	defer f.mutex.Unlock()
+	d.Topic = message.Inbox + strings.TrimPrefix(d.Topic, client.OwnInbox)
+	f.forward(input.Message, d, d.Kind, d.Fields)
+}
+
+// Address readies a client's message for the upstream, so that a reply comes back through this relay.
+func Address(m *message.Message) {
+	if to, _ := m.Extensions.Get(message.TagReplyTo); strings.HasPrefix(to, message.Inbox+".") {
+		m.Extensions = m.Extensions.With(message.TagReplyTo, client.OwnInbox+strings.TrimPrefix(to, message.Inbox))
+	}
+}

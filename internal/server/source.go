@@ -1,0 +1,97 @@
+//go:build unix
+
+package server
+
+import (
+	"errors"
+	"sync"
+
+	"github.com/spillway/spillway/bus"
+	"github.com/spillway/spillway/config"
+	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/session"
+	"github.com/spillway/spillway/internal/stream"
+	"github.com/spillway/spillway/message"
+)
+
+// source is where topics come from and where clients' messages go: a bus, or an upstream server.
+type source interface {
+	supplier() fanout.Supplier
+	refresh()
+	// current reports whether all that was published a moment ago has come.
+	current() bool
+	// newAuthor makes an origin for a connection. With a sibling, it shares that one's limit on memory.
+	newAuthor(c *connection, sibling author) (author, error)
+	collect(metrics)
+	stopInput() error
+	close() error
+}
+
+type author interface {
+	// publish returns as [session.Host.Publish] does.
+	publish(*message.Message) error
+	end()
+}
+
+// replies is the pattern that every server takes, whatever its topics.
+const replies = message.Inbox + ".>"
+
+type busSource struct {
+	feed *bus.Feed
+
+	// The publisher starts with the first message, since every receiver on the bus keeps track of it.
+	config    bus.Config
+	mutex     sync.Mutex
+	publisher *bus.Publisher
+}
+
+func (s *Server) openBus(settings *config.Fanout) (source, error) {
+	b := &busSource{config: settings.Bus.Config()}
+	b.config.Logger = s.log
+	var err error
+	b.feed, err = bus.OpenFeed(b.config, append([]string{replies}, settings.Server.Topics...), &splitter{shards: s.shards})
+	return b, err
+}
+
+func (b *busSource) supplier() fanout.Supplier { return nil }
+func (b *busSource) refresh()                  { b.feed.Refresh() }
+func (b *busSource) current() bool             { return !b.feed.Stats().Behind }
+func (b *busSource) stopInput() error          { return b.feed.Close() }
+
+func (b *busSource) close() error {
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if b.publisher == nil {
+		return nil
+	}
+	return b.publisher.Close()
+}
+
+func (b *busSource) newAuthor(c *connection, sibling author) (_ author, err error) {
+	if sibling != nil {
+		return busAuthor{sibling.(busAuthor).Sibling()}, nil
+	}
+	b.mutex.Lock()
+	defer b.mutex.Unlock()
+	if b.publisher == nil {
+		if b.publisher, err = bus.NewPublisher(b.config); err != nil {
+			return nil, session.Refusef("bus", stream.CodeInternal, "the server cannot publish: %v", err)
+		}
+	}
+	return busAuthor{b.publisher.NewAuthor(int64(c.shard.server.settings.Load().Limits.PublishedBytes))}, nil
+}
+
+type busAuthor struct{ *bus.Author }
+
+func (a busAuthor) end() { a.End(message.Disconnected) }
+
+func (a busAuthor) publish(m *message.Message) error {
+	switch err := a.TryPublish(m); {
+	case errors.Is(err, bus.ErrWouldBlock):
+		return session.ErrBusy
+	case errors.Is(err, bus.ErrAuthorFull):
+		return session.Refusef("published_bytes", stream.CodeLimit, "%v (limits.published_bytes)", err)
+	default:
+		return err
+	}
+}
