@@ -1,13 +1,13 @@
 /** @satisfies {Record<number, string>} */
 const SERVER_CODES = /** @type {const} */ ({
-  1: 'stopping', 2: 'silent', 3: 'try-later', 4: 'server-fault', 5: 'log-in', 6: 'move',
+  1: 'stopping', 2: 'silent', 3: 'try-later', 4: 'server-fault', 5: 'log-in', 6: 'move', 7: 'unknown',
   100: 'malformed', 101: 'version', 102: 'invalid', 103: 'limit', 104: 'not-entitled',
 });
 const FIRST_FINAL_CODE = 100;
 
 /**
  * @typedef {typeof SERVER_CODES[keyof typeof SERVER_CODES] | `code-${number}`
- *   | 'disconnected' | 'unknown' | 'busy' | 'timeout' | 'closed'} ErrorCode
+ *   | 'disconnected' | 'busy' | 'timeout' | 'closed'} ErrorCode
  */
 
 /** Why a connection, a subscription, a publish or a request failed. */

@@ -33,11 +33,15 @@ export function checkName(what, name) {
   if (fault) throw new TypeError(`${what} ${JSON.stringify(name.slice(0, MAX_TOPIC))} ${fault}`);
 }
 
+/** @param {unknown} name */
+export const isTopic = (name) => typeof name === 'string' && faultOf(name, false) === '';
+
 /**
  * @param {string} name
  * @param {boolean} wildcards
  */
 function faultOf(name, wildcards) {
+  if (/\p{Surrogate}/u.test(name)) return 'is not Unicode text';
   if (utf8(name).length > MAX_TOPIC) return `is over the limit of ${MAX_TOPIC} bytes`;
   const [character] = UNPRINTABLE.exec(name) ?? [];
   if (character) return `has the character ${JSON.stringify(character)}; write it as ${escapeSegment(character)}`;
