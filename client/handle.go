@@ -95,7 +95,7 @@ func (c *connection) abandon(why error) {
 		if s.follower.Marked {
 			s.moved = hasCode(why, stream.CodeMove)
 		}
-		if c.malformed {
+		if c.malformed || !s.follower.Marked { // its values may be part one server's and part another's
 			s.follower.Place.State = 0
 		}
 	}

@@ -42,6 +42,7 @@ const (
 	overflowed  // while dirty: every tick is wanted, so those overtaken are lost, not merged
 	resting     // a change was written less than the subscription's interval ago
 	urgent      // while dirty: the status has changed, which does not wait for a rest to end
+	unsupplied  // events are skipped until the snapshot starts, since those that come meanwhile may have holes
 	everyTick
 	exact   // the subscription names the topic, so the channel outlives it
 	planned // the subscription has a plan

@@ -124,15 +124,15 @@ func (d *desk) subscribeWith(request fanout.Request) *view {
 func (d *desk) request(v *view) {
 	d.lastID++
 	v.id = d.lastID
-	d.mirror.Follow(d.lastID, &v.follower)
 	if place := &v.follower.Place; place.Epoch != 0 {
-		if v.reselected {
+		if v.reselected || !v.follower.Marked {
 			place.State = 0
 		}
 		heard := time.UnixMicro(max(int64(v.follower.Heard)-500_000, v.born.UnixMicro()))
 		v.request.Resume = &fanout.Resume{Checkpoint: *place, LookBack: d.rig.network.Now().Sub(heard), Moved: v.moved}
 	}
 	v.reselected = false
+	d.mirror.Follow(v.id, &v.follower)
 	d.send(stream.AppendSubscribe(nil, v.id, &v.request))
 }
 

@@ -120,9 +120,9 @@ func (in *intake) Synced() { in.synced = true }
 // spread is the loop that runs once for each delivery.
 func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 	lanes := &e.lanes
-	unusual := unannounced
+	unusual := unannounced | unsupplied
 	if f.kind == frameState {
-		unusual |= conflating
+		unusual = unannounced | conflating
 	}
 	e.stamp++
 	var v *view
@@ -140,6 +140,9 @@ func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 		if w.flags&unusual != 0 {
 			if w.flags&unusual&conflating != 0 {
 				e.clients[w.client].conflate(w, f.since, f.marks)
+				continue
+			}
+			if w.flags&unusual&unsupplied != 0 {
 				continue
 			}
 			w.flags &^= unannounced

@@ -10,6 +10,7 @@ type snapshot struct {
 	id       uint32
 	position uint64 // the subscription gets every event after this
 	asked    int64  // the engine's time
+	early    bool   // the supplier had not answered then
 }
 
 const (
@@ -22,7 +23,7 @@ func (c *Client) snapshotting(id uint32) bool {
 	return c.snapshots.len() > 0 && id >= c.snapshots.front().id
 }
 
-func (c *Client) queueSnapshot(id uint32) {
+func (c *Client) queueSnapshot(id uint32, early bool) {
 	// A stalled client may subscribe and unsubscribe for ever.
 	if c.snapshots.len() > 2*len(c.subscriptions) {
 		for range c.snapshots.len() {
@@ -33,7 +34,7 @@ func (c *Client) queueSnapshot(id uint32) {
 		}
 	}
 	now := c.engine.moment()
-	c.snapshots.push(snapshot{id, now.position, now.time})
+	c.snapshots.push(snapshot{id, now.position, now.time, early})
 	c.schedule()
 }
 
@@ -115,7 +116,7 @@ func (w *writer) startWalk(id uint32) {
 		w.toWalk = append(w.toWalk, number)
 	}
 	if w.engine.config.Supplier != nil {
-		w.passDenials(id)
+		w.startSupplied(w.snapshots.first())
 	}
 }
 

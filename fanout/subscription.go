@@ -68,7 +68,10 @@ func (c *Client) register(id uint32, request *Request) (*plan, error) {
 	c.subscriptions[id] = 0
 	c.patterns += len(p.patterns)
 	e.want(p.patterns)
-	c.queueSnapshot(id)
+	if answered, _ := e.supplyOf(p.patterns); !answered {
+		p.flags |= unsupplied
+	}
+	c.queueSnapshot(id, p.flags&unsupplied != 0)
 	return p, nil
 }
 

@@ -59,6 +59,10 @@ func (e *Engine) suppliable(patterns []string) (ordered []string) {
 }
 
 func (e *Engine) applySupply(s input.Supply) {
+	if pattern, overdue := e.overdue[s.Order]; overdue { // subscriptions have had their marks, and no events
+		deleteFrom(&e.overdue, s.Order)
+		(*intake)(e).Gap([]string{pattern}, message.Disconnected)
+	}
 	if s.Ended {
 		deleteFrom(&e.supplies, s.Order)
 		return
@@ -112,12 +116,26 @@ func (e *Engine) suppliedSince(pattern string) moment {
 	return e.never()
 }
 
-// passDenials tells a subscription of the patterns that the supplier may not have.
-func (c *Client) passDenials(id uint32) {
+// startSupplied begins a snapshot that has had the supplier's answer, or has waited long enough.
+func (c *Client) startSupplied(s *snapshot) {
 	e := c.engine
-	for _, pattern := range e.suppliable(c.patternsOf(id)) {
-		if e.supplies[e.demands[pattern].order].Denied {
-			c.deny(id, pattern, 0)
+	for _, pattern := range e.suppliable(c.patternsOf(s.id)) {
+		order := e.demands[pattern].order
+		switch supply, answered := e.supplies[order]; {
+		case !answered:
+			setIn(&e.overdue, order, pattern)
+		case supply.Denied:
+			c.deny(s.id, pattern, 0)
 		}
+	}
+	if p := c.plans[s.id]; p != nil {
+		p.flags &^= unsupplied
+	}
+	for number := range c.channelsOf(s.id) {
+		w, _ := c.watcher(number)
+		w.flags &^= unsupplied
+	}
+	if s.early {
+		s.position = e.position
 	}
 }

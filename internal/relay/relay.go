@@ -58,8 +58,9 @@ type order struct {
 	subscription *client.Subscription // only the relay's own goroutine uses this
 
 	// Under the feed's:
-	supply input.Supply
-	marked bool // on the current connection
+	supply   input.Supply
+	marked   bool // on the current connection
+	answered bool // on any
 }
 
 // Start returns at once, and connects in the background. A pattern stays

@@ -12,6 +12,9 @@ func (f *feed) take(o *order, d *message.Delivery) {
 	if _, open := f.opened[o]; !open {
 		return
 	}
+	if o.supply.Denied && d.Notice == 0 {
+		f.setDenied(o, false)
+	}
 	h := f.topics[d.Topic]
 	switch {
 	case d.Notice != 0:
@@ -63,22 +66,30 @@ func (f *feed) takeNotice(o *order, h *held, d *message.Delivery) {
 			f.setStatus(h, d.Cause)
 		}
 	case message.NoticeSnapshotEnd:
-		o.marked = true
+		o.marked, o.answered = true, true
 		f.supply(o, !d.Incomplete)
 	case message.NoticeComplete:
 		f.supply(o, true)
 	case message.NoticeDenied:
-		if !message.HasWildcard(d.Topic) {
+		if !message.HasWildcard(d.Topic) && o.answered {
 			f.emit(input.Denied, []byte(d.Topic))
 			f.evict(d.Topic)
 		}
-		o.supply.Denied = o.supply.Denied || d.Topic == o.pattern && !o.marked
+		if d.Topic == o.pattern {
+			f.setDenied(o, true)
+		}
 	case message.NoticeGap:
 		if d.Topic == "" {
 			f.emit(input.Missed, input.Loss{Name: o.pattern, Cause: d.Cause}.Append(nil))
 		} else if first := f.oldest(d.Topic, true); first == o || first == nil { // overlapping orders would count it twice
 			f.emit(input.Missed, input.Loss{Name: d.Topic, Count: d.Lost, Cause: d.Cause, Ticks: h != nil && !h.events}.Append(nil))
 		}
+	}
+}
+
+func (f *feed) setDenied(o *order, denied bool) {
+	if o.supply.Denied = denied; o.answered {
+		f.supply(o, o.supply.Complete)
 	}
 }
 

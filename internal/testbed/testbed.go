@@ -70,11 +70,21 @@ func (b *Bed) Server() *Server {
 	return &Server{s, b.t}
 }
 
+// Relay starts a server that has others as its upstream.
+func (b *Bed) Relay(upstream ...string) *Server {
+	relay := *b
+	relay.Settings.Bus, relay.Settings.Upstream = config.Bus{}, config.Upstream{URLs: upstream}
+	return relay.Server()
+}
+
 // Dial connects a client to the server's first listener.
-func (s *Server) Dial(options client.Options) *client.Client {
-	c, err := client.Dial(s.t.Context(), s.URLs()[0], options)
-	require.NoError(s.t, err)
-	s.t.Cleanup(func() { c.Close() })
+func (s *Server) Dial(options client.Options) *client.Client { return Dial(s.t, s.URLs()[0], options) }
+
+// Dial connects a client that ends with the test.
+func Dial(t testing.TB, servers string, options client.Options) *client.Client {
+	c, err := client.Dial(t.Context(), servers, options)
+	require.NoError(t, err)
+	t.Cleanup(func() { c.Close() })
 	return c
 }
 
