@@ -129,7 +129,7 @@ func TestNothingIsKeptForALaterConnection(t *testing.T) {
 	c := testbed.Dial(t, network.URL, client.Options{OnConnection: func(err error) { connection <- err }})
 	require.NoError(t, c.Publish(t.Context(), state("a", message.Image, "n", 1)))
 	network.Cut()
-	testbed.Receive(t, connection)
+	require.Error(t, testbed.Receive(t, connection))
 	require.ErrorIs(t, c.Publish(t.Context(), state("orders", message.Event, "n", 1)), client.ErrDisconnected)
 	network.Mend()
 	testbed.Until(t, func() bool { return c.Status().Server != "" })

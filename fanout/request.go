@@ -59,7 +59,7 @@ func (r *Request) Check() error {
 			return err
 		}
 	}
-	return r.Shape.check(r.EveryTick)
+	return r.check(r.EveryTick)
 }
 
 func (s *Shape) check(everyTick bool) error {
