@@ -72,6 +72,9 @@ func (l Listener) Scheme() string { return endpoint(l.URL).scheme() }
 // Address returns the host:port of a checked listener.
 func (l Listener) Address() string { return endpoint(l.URL).address() }
 
+// Encrypted reports whether the listener uses TLS.
+func (l Listener) Encrypted() bool { return endpoint(l.URL).encrypted() }
+
 // Loopback reports whether only this host can reach the listener.
 func (l Listener) Loopback() bool { return endpoint(l.URL).loopback() }
 

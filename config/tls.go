@@ -9,7 +9,7 @@ import (
 
 // TLS reads the listener's files. It returns nil for a listener without TLS.
 func (l Listener) TLS() (*tls.Config, error) {
-	if !endpoint(l.URL).encrypted() {
+	if !l.Encrypted() {
 		return nil, nil
 	}
 	own, ownErr := readKeyPair(l.Certificate, l.Key)
@@ -27,7 +27,7 @@ func (l Listener) TLS() (*tls.Config, error) {
 }
 
 func (l Listener) checkTLS(f *faults, path string) {
-	if !endpoint(l.URL).encrypted() {
+	if !l.Encrypted() {
 		refuseKeys(f, path, "needs a tls or wss listener", "certificate", "key", "client_ca", "require_client_certificate")
 		return
 	}

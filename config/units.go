@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"strconv"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -33,6 +34,9 @@ func (d *Duration) UnmarshalText(text []byte) error {
 type Size int64
 
 func (s Size) String() string { return humanize.IBytes(uint64(s)) }
+
+// MarshalText writes the exact number of bytes.
+func (s Size) MarshalText() ([]byte, error) { return strconv.AppendInt(nil, int64(s), 10), nil }
 
 // ambiguousSize matches a comma, which may be a decimal point, and units such as Mb, which may be bits.
 var ambiguousSize = regexp.MustCompile(`,|[KMGT]i?b\s*$`)

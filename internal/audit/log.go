@@ -62,7 +62,7 @@ func (l *Log) Write(r Record) {
 	if r.Time.IsZero() {
 		r.Time = time.Now()
 	}
-	r.Topics = slices.Clone(r.Topics)
+	r.User, r.Text, r.Topics = shorten(r.User), shorten(r.Text), slices.Clone(r.Topics)
 	size := r.size()
 	l.mu.Lock()
 	defer l.mu.Unlock()

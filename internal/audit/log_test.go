@@ -44,6 +44,15 @@ func TestARecordIsOneLineOfJSON(t *testing.T) {
 		`"address":"host:1","method":"token","pattern":"md.>","topics":["md.A"],"messages":2,"text":"why"}\E\n$`, string(contents(t, path)))
 }
 
+func TestAClientsOwnTextIsShortened(t *testing.T) {
+	path, long := filepath.Join(t.TempDir(), "audit.log"), strings.Repeat("x", 16<<10)
+	l, err := Open(path, quiet)
+	require.NoError(t, err)
+	l.Write(Record{Event: Refused, User: long, Text: long})
+	require.NoError(t, l.Close())
+	assert.Regexp(t, `"user":"x{512}\.\.\.","text":"x{512}\.\.\."`, string(contents(t, path)))
+}
+
 func TestRotationLosesAndRepeatsNothing(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "audit.log")
 	l, err := Open(path, quiet)

@@ -55,3 +55,12 @@ func (r *Record) size() int {
 	}
 	return size
 }
+
+// shorten keeps a client that has not even logged in from filling the disk. No real user's name is this long.
+func shorten(text string) string {
+	const longest = 512
+	if len(text) > longest {
+		return text[:longest] + "..."
+	}
+	return text
+}

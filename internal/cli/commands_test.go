@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -133,4 +134,18 @@ func TestAServerThatIsMuteOrGone(t *testing.T) {
 
 	listener.Close()
 	assert.Regexp(t, "cannot reach "+url+": .*refused.*; is fanout running there", start(t, nil, "snap", "--server", url, ">").exits(exitFailure).stderr.String())
+}
+
+func TestARequestOnTheBus(t *testing.T) {
+	t.Parallel()
+	bus := privateBus(t)
+	responder := subscribe(t, bus, "--json", "--count", "1", "quotes.ask")
+	asker := start(t, nil, "request", bus, "--json", "--timeout", patience.String(), "quotes.ask", "size=100")
+	asked := regexp.MustCompile(`"fields":{"size":100},"reply_to":"(_inbox\.[^"]+)"`).FindStringSubmatch(responder.exits(0).json())
+	require.NotNil(t, asked, responder.json())
+	start(t, nil, "pub", bus, asked[1], "--kind", "event", "price=1.50").exits(0)
+	assert.Equal(t, `{"topic":"`+asked[1]+`","kind":"event","fields":{"price":1.50}}`+"\n", asker.exits(0).json())
+
+	unanswered := start(t, nil, "request", bus, "--timeout", "1ms", "quotes.ask").exits(exitFailure)
+	assert.Contains(t, unanswered.stderr.String(), "no reply came within the --timeout of 1ms")
 }

@@ -4,15 +4,10 @@ import (
 	"context"
 	"io"
 	"sync"
-	"time"
 )
 
-const (
-	// maxPending makes a write cheap beside its lines, yet keeps little out of a server's reach for merging.
-	maxPending = 32 << 10
-	// signalGrace is how long, after a signal, the last lines wait for a reader that may never return.
-	signalGrace = time.Second
-)
+// maxPending makes a write cheap beside its lines, yet keeps little out of a server's reach for merging.
+const maxPending = 32 << 10
 
 // output writes lines from a goroutine of its own: at once when it is idle, and
 // otherwise all that gathered during the last write. A slow reader holds back the caller.
@@ -81,12 +76,8 @@ func (o *output) close() error {
 	o.refuseMore()
 	select {
 	case <-o.finished:
-	case <-o.signalled.Done():
-	}
-	select {
-	case <-o.finished:
 		return o.err
-	case <-time.After(signalGrace):
+	case <-after(o.signalled, signalGrace):
 		return nil
 	}
 }

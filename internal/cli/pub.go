@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ func pubCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "pub {TOPIC [FIELD=VALUE...] | --file FILE}",
 		Short: "Publish one message, or a file of JSON lines",
-		Long: `Publish one message, or a file of JSON lines, on a bus.
+		Long: `Publish one message, or a file of JSON lines, on a bus or through a server.
 
 A value that is valid JSON is taken as such: 187.25 is an exact decimal, and
 '"12"' is text. Any other value is text, 007 too.
@@ -38,7 +39,8 @@ One message's state is lasting: the servers that hear it keep it as good. The
 state in a file goes stale when pub exits, unless it has --lasting. Only with
 --hold can a server or subscriber that starts later still get the state.
 
-A file stops at its first bad line, with all the lines before it published.`,
+A file stops at its first bad line, with all the lines before it published.
+Through a server, pub succeeds only once every message has been confirmed.`,
 		Example: `  spillway pub md.xnas.AAPL bid=187.25 ask=187.27 venue=XNAS
   spillway pub trades.xnas.AAPL --kind event price=187.26 size=100
   spillway pub news.us --kind event --text 'Rates unchanged'
@@ -54,7 +56,6 @@ A file stops at its first bad line, with all the lines before it published.`,
 	flags.BoolVar(&p.play.Lasting, "lasting", false, "mark the file's state as good even after pub has exited")
 	flags.BoolVar(&p.hold, "hold", false, "then stay, serving refreshes, until signalled")
 	p.addFlags(command)
-	flags.Lookup("server").Hidden = true
 	complete(command, "kind", "event", "image", "update", "delete")
 	return command
 }
@@ -62,8 +63,6 @@ A file stops at its first bad line, with all the lines before it published.`,
 func (p *pub) run(command *cobra.Command, args []string) error {
 	given := command.Flags().Changed
 	switch {
-	case p.server != "":
-		return errors.New("a server takes no messages from its clients; publish on the bus that it listens to, with --bus or --config")
 	case given("file") && (len(args) > 0 || given("kind") || given("text")):
 		return errors.New("with --file, each line gives its own topic, kind and body")
 	case given("file"):
@@ -73,15 +72,14 @@ func (p *pub) run(command *cobra.Command, args []string) error {
 	case given("speed"):
 		return errors.New("--speed needs --file")
 	}
-	var text []byte
-	if given("text") {
-		text = append([]byte{}, p.text...)
-	}
-	m, err := messageFromArguments(args[0], p.kind, args[1:], text)
+	m, err := messageFromArguments(args[0], p.kind, args[1:], textBody(command, p.text))
 	if err != nil {
 		return err
 	}
-	return p.withPublisher(command, func(publisher *bus.Publisher, _ bus.Config) error { return publisher.Publish(m) })
+	return p.withOutlet(command, func(to outlet) error {
+		_, err := to.settle(1, to.Publish(m))
+		return err
+	})
 }
 
 func (p *pub) publishFile(command *cobra.Command) error {
@@ -93,9 +91,9 @@ func (p *pub) publishFile(command *cobra.Command) error {
 		return failure(err)
 	}
 	defer input.Close()
-	return p.withPublisher(command, func(publisher *bus.Publisher, c bus.Config) error {
-		p.play.Name, p.play.MaxMessage = name, c.MaxMessage
-		count, err := tape.Play(command.Context(), input, publisher, p.play)
+	return p.withOutlet(command, func(to outlet) error {
+		p.play.Name, p.play.MaxMessage = name, to.maxMessage
+		count, err := to.settle(tape.Play(to.ctx, input, to, p.play))
 		published := english.Plural(count, "message", "")
 		switch {
 		case err == nil && p.hold:
@@ -113,7 +111,28 @@ func (p *pub) publishFile(command *cobra.Command) error {
 	})
 }
 
-func (p *pub) withPublisher(command *cobra.Command, publish func(*bus.Publisher, bus.Config) error) error {
+// outlet is where messages go: a bus or a server.
+type outlet struct {
+	tape.Publisher
+	ctx        context.Context // ends at a signal, or when nothing more can be published
+	maxMessage int             // 0 for the default
+	// settle takes how many messages were sent and why that ended, and returns the same of those that were published.
+	settle func(sent int, err error) (int, error)
+}
+
+func (p *pub) withOutlet(command *cobra.Command, publish func(outlet) error) error {
+	publishAndHold := func(to outlet) error {
+		if err := publish(to); err != nil || !p.hold {
+			return err
+		}
+		if <-to.ctx.Done(); command.Context().Err() == nil {
+			return context.Cause(to.ctx)
+		}
+		return nil
+	}
+	if p.servers != nil {
+		return failure(p.throughServer(command, publishAndHold))
+	}
 	c, err := p.busConfig(command)
 	if err != nil {
 		return err
@@ -122,10 +141,42 @@ func (p *pub) withPublisher(command *cobra.Command, publish func(*bus.Publisher,
 	if err != nil {
 		return failure(err)
 	}
-	if err = publish(publisher, c); err == nil && p.hold {
-		<-command.Context().Done()
-	}
+	err = publishAndHold(outlet{publisher, command.Context(), c.MaxMessage, func(sent int, err error) (int, error) { return sent, err }})
 	return failure(errors.Join(err, publisher.Close()))
+}
+
+func (p *pub) throughServer(command *cobra.Command, publish func(outlet) error) error {
+	s := new(sender)
+	s.ctx, s.fail = context.WithCancelCause(command.Context())
+	defer s.fail(nil)
+	if p.hold {
+		p.broke = func(err error) {
+			s.fail(fmt.Errorf("the connection has ended, so the state is no longer held: %w", err))
+		}
+	}
+	dial, err := p.prepare(command)
+	if err != nil {
+		return err
+	}
+	if s.connection, err = dial(s.ctx); err != nil {
+		return err
+	}
+	defer s.connection.Close()
+	return publish(outlet{Publisher: s, ctx: s.ctx, settle: func(_ int, err error) (int, error) {
+		if errors.Is(err, context.Canceled) && command.Context().Err() == nil {
+			err = context.Cause(s.ctx)
+		}
+		err = cmp.Or(s.flush(command.Context()), err)
+		return int(s.confirmed.Load()), err
+	}})
+}
+
+// textBody returns the value of --text, or nil if that is not given.
+func textBody(command *cobra.Command, text string) []byte {
+	if command.Flags().Changed("text") {
+		return append([]byte{}, text...)
+	}
+	return nil
 }
 
 func openInput(command *cobra.Command, path string) (name string, input io.ReadCloser, err error) {

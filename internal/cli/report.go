@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -76,18 +75,6 @@ func readLog(command *cobra.Command, report *audit.Report, file string) error {
 		say(command, "%s", warning)
 	}
 	return err
-}
-
-// interruptible gives up on work, such as a read, that a signal cannot end.
-func interruptible(ctx context.Context, work func() error) error {
-	done := make(chan error, 1)
-	go func() { done <- work() }()
-	select {
-	case err := <-done:
-		return err
-	case <-ctx.Done():
-		return errors.New("signalled")
-	}
 }
 
 // moment is a flag that holds a time.

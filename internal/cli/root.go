@@ -52,7 +52,7 @@ Commands join a multicast bus, by default one that stays on this host, or with
 	if build, ok := debug.ReadBuildInfo(); ok {
 		root.Version = build.Main.Version
 	}
-	root.AddCommand(demoCommand(), pubCommand(), subCommand(), snapCommand(), passwdCommand(), usageCommand())
+	root.AddCommand(demoCommand(), pubCommand(), subCommand(), snapCommand(), requestCommand(), passwdCommand(), usageCommand())
 	root.SetArgs(args)
 	root.SetIn(stdin)
 	root.SetOut(stdout)

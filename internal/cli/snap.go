@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -24,7 +23,7 @@ type snap struct {
 }
 
 func snapCommand() *cobra.Command {
-	s := snap{endpoint: endpoint{snapshotOnly: true}}
+	var s snap
 	command := &cobra.Command{
 		Use:   "snap PATTERN...",
 		Short: "Print the current images and exit",
@@ -47,16 +46,18 @@ func (s *snap) run(command *cobra.Command, patterns []string) error {
 	if s.timeout <= 0 {
 		return errors.New("--timeout must be more than 0")
 	}
-	ctx, stop := context.WithTimeout(command.Context(), s.timeout)
-	defer stop()
 	got := snapshot{images: map[string]*message.Delivery{}}
-	if err := s.follow(ctx, command, client.Request{Patterns: patterns}, got.take); err != nil {
+	f := following{Request: client.Request{Patterns: patterns}, snapshotOnly: true, timeout: s.timeout, handle: got.take}
+	if err := s.follow(command.Context(), command, f); err != nil {
 		return err
 	}
 	got.mu.Lock()
 	defer got.mu.Unlock()
 	if err := got.print(command.OutOrStdout(), s.json); err != nil {
 		return failure(err)
+	}
+	for _, name := range got.denied {
+		say(command, "not entitled to %s", name)
 	}
 	var why string
 	switch {
@@ -67,7 +68,7 @@ func (s *snap) run(command *cobra.Command, patterns []string) error {
 		return nil
 	case got.ended:
 		return nil
-	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+	case command.Context().Err() == nil:
 		why = fmt.Sprintf("it had not ended after the --timeout of %s", s.timeout)
 	default:
 		why = "signalled before its end"
@@ -79,6 +80,7 @@ func (s *snap) run(command *cobra.Command, patterns []string) error {
 type snapshot struct {
 	mu                sync.Mutex
 	images            map[string]*message.Delivery
+	denied            []string
 	ended, incomplete bool
 }
 
@@ -92,6 +94,9 @@ func (s *snapshot) take(d *message.Delivery) {
 		if image := s.images[d.Topic]; image != nil {
 			image.Stale = d.Cause
 		}
+	case d.Notice == message.NoticeDenied:
+		s.denied = append(s.denied, d.Topic)
+		delete(s.images, d.Topic)
 	case d.Kind == message.Delete:
 		delete(s.images, d.Topic)
 	case d.Kind == message.Image || d.Kind == message.Update:

@@ -4,10 +4,14 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/spillway/spillway/client"
+	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/message"
 )
 
@@ -30,6 +34,7 @@ In a pattern, * is one segment and a final > is one or more. If the output is
 read slowly, a server merges changes of state; it never merges events.`,
 		Example: `  spillway sub 'md.>' 'trades.*.AAPL'
   spillway sub --server tcp://127.0.0.1:7700 --max-rate 2 'md.>'
+  spillway sub --server tls://md1:7700,tls://md2:7700 --user desk7 --fields bid,ask 'md.>'
   spillway sub --json --count 1000 '>' > tape.jsonl`,
 		Args: patternArguments,
 		RunE: s.run,
@@ -39,14 +44,24 @@ read slowly, a server merges changes of state; it never merges events.`,
 	flags.Uint64Var(&s.count, "count", 0, "exit after `N` messages; notices do not count")
 	flags.Float64Var(&s.request.MaxRate, "max-rate", 0, "have the server merge each topic's state to `R` changes a second")
 	flags.BoolVar(&s.request.EveryTick, "every-tick", false, "have the server queue changes of state, and merge none")
+	flags.StringSliceVar(&s.request.Fields, "fields", nil, "have the server send only the fields of these `NAMES`, given with commas")
+	flags.TextVar(&s.bandwidth, "bandwidth", config.Size(0), "have the server send at most this `SIZE` a second, such as 100kB, and merge the rest")
 	s.addFlags(command)
 	return command
 }
 
 func (s *sub) checkFlags(command *cobra.Command) error {
+	for _, flag := range []string{"max-rate", "fields", "bandwidth"} {
+		if command.Flags().Changed(flag) && s.servers == nil {
+			return fmt.Errorf("--%s needs --server: the bus gives every tick, whole", flag)
+		}
+	}
+	for i, name := range s.request.Fields {
+		s.request.Fields[i] = strings.TrimSpace(name)
+	}
 	switch {
-	case s.request.MaxRate != 0 && s.server == "":
-		return errors.New("--max-rate needs --server: a server merges changes, and the bus gives every tick")
+	case command.Flags().Changed("fields") && (len(s.request.Fields) == 0 || slices.Contains(s.request.Fields, "")):
+		return errors.New("--fields has an empty name")
 	case s.request.MaxRate != 0 && s.request.EveryTick:
 		return errors.New("--max-rate merges changes and --every-tick forbids that; choose one")
 	case s.count == 0 && command.Flags().Changed("count"):
@@ -69,7 +84,7 @@ func (s *sub) run(command *cobra.Command, patterns []string) error {
 	out := newOutput(command.Context(), command.OutOrStdout(), stop)
 	var line []byte
 	var messages uint64
-	err := s.follow(ctx, command, s.request, func(d *message.Delivery) {
+	err := s.follow(ctx, command, following{Request: s.request, handle: func(d *message.Delivery) {
 		if ctx.Err() != nil {
 			return
 		}
@@ -80,6 +95,6 @@ func (s *sub) run(command *cobra.Command, patterns []string) error {
 				stop()
 			}
 		}
-	})
+	}})
 	return cmp.Or(failure(out.close()), err)
 }
