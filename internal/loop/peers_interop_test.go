@@ -93,6 +93,20 @@ func TestOpenSSL(t *testing.T) {
 	}
 }
 
+func TestAnOpenSSLClientThatDistrustsTheServerIsExplained(t *testing.T) {
+	s := startEcho(t, "tls", tls.NoClientCert)
+	var cause string
+	s.acceptor.Refused = func(_ string, why *transport.Refusal) { cause = why.Text }
+	client := exec.CommandContext(s.ctx, "openssl", "s_client", "-connect", s.listener.Addr().String(), "-verify_return_error")
+	require.NoError(t, client.Start())
+	socket, err := s.listener.AcceptTCP()
+	require.NoError(t, err)
+	_, ok := s.acceptor.Accept(s.ctx, socket)
+	require.False(t, ok)
+	require.Error(t, client.Wait())
+	require.Regexp(t, "does not trust|unknown certificate authority", cause)
+}
+
 // Each script sends a mebibyte, and fails unless the same comes back and the connection ends cleanly.
 const (
 	nodePrelude = `

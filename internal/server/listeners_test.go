@@ -74,7 +74,10 @@ func (b *layeredBed) stillServes(feed *testbed.Feed) {
 	feed.Expect("event news")
 }
 
-func as(scheme, url string) string { return scheme + url[strings.Index(url, ":"):] }
+func as(scheme, url string) string {
+	_, address, _ := strings.Cut(url, "://")
+	return scheme + "://" + address
+}
 
 func TestTheLargestMessageCrossesEachTransportBothWays(t *testing.T) {
 	b := newLayeredBed(t)

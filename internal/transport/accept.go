@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"strings"
 	"time"
 )
 
@@ -175,6 +176,9 @@ func (h *handshake) explain(err error) *Refusal {
 		return &Refusal{RefusedHandshake, fmt.Sprintf("the %s handshake did not end within the limit of %v", name, h.Timeout)}
 	case err == nil, errors.Is(err, errServed), !h.heard:
 		return nil
+	case h.stage == RefusedTLS && strings.HasSuffix(err.Error(), "bad record MAC"):
+		// OpenSSL sends its alert in the clear where TLS 1.3 has begun to encrypt.
+		err = fmt.Errorf("%w; the client probably does not trust this server's certificate", err)
 	}
 	return &Refusal{h.stage, fmt.Sprintf("%s handshake: %.300s", name, err)}
 }
