@@ -49,7 +49,12 @@ export class Detail {
     setText(byId('detail-basis'), mid ? 'mid' : 'last');
     setText(byId('detail-change'), formatChange(change));
     setAttribute(byId('detail-change'), 'data-direction', directionOf(change));
-    if (other || this.#charted !== instrument.historyVersion) drawChart(this.#chart, this.#chartSize, instrument.history, directionOf(change));
+    if (other || this.#charted !== instrument.historyVersion) {
+      const { history } = instrument;
+      const [low, high] = [Math.min(...history), Math.max(...history)].map((price) => price.toLocaleString('en-US', { maximumSignificantDigits: 10 }));
+      drawChart(this.#chart, this.#chartSize, history, directionOf(change));
+      setText(byId('chart-range'), low === high ? '' : `low ${low} · high ${high}`);
+    }
     this.#charted = instrument.historyVersion;
     paintFields(instrument, paintDepth(instrument));
   }

@@ -19,6 +19,7 @@ export class Feed {
   #rows = new Map();
   /** @type {Subscription | null} */
   #allTrades = null;
+  #allTradesSince = Infinity;
   #wantsAllTrades = true;
   #maxRate = 0;
   /** @type {Map<string, number>} by origin and topic, since an event may come by two subscriptions */
@@ -52,6 +53,7 @@ export class Feed {
   /** @param {boolean} wanted */
   setAllTrades(wanted) {
     this.#wantsAllTrades = wanted;
+    this.#allTradesSince = wanted ? performance.now() : Infinity;
     this.#allTrades?.close();
     // The rate is for any state that may be there: events are never limited.
     this.#allTrades = wanted ? (this.#client?.subscribe(ALL_TRADES, (delivery) => this.#takeEvent(delivery), { maxRate: 1 }) ?? null) : null;
@@ -77,6 +79,10 @@ export class Feed {
     /** @type {Subscription[]} */
     const subscriptions = [];
     this.#rows.set(instrument, subscriptions);
+    // An event from before it was last out of sight may not be its latest.
+    const followed = instrument.heardAt > this.#allTradesSince && (!instrument.eventsOnly || instrument.trades === instrument.topic);
+    if (!followed && instrument.eventsOnly) blank(instrument, 'waiting');
+    else if (!followed) instrument.lastTrade = undefined;
     const own = client.subscribe(instrument.topic, (delivery) => this.#take(instrument, delivery), { maxRate: this.#maxRate });
     subscriptions.push(own);
     void own.done.then((error) => {
@@ -118,6 +124,7 @@ export class Feed {
     if (this.#lastEvents.size >= MAX_REMEMBERED) this.#lastEvents.clear();
     this.#lastEvents.set(key, delivery.seq);
     for (const instrument of this.#catalogue.heard(delivery.topic)) {
+      instrument.heardAt = performance.now();
       if (instrument.eventsOnly) instrument.take(delivery);
       else instrument.trade(delivery.fields.get('price'));
     }

@@ -56,7 +56,7 @@ export function toNumber(value) {
 export function formatChange(ratio) {
   if (ratio === undefined) return '';
   const percent = Math.abs(ratio * 100).toFixed(2);
-  return `${percent === '0.00' ? '' : ratio < 0 ? '−' : '+'}${percent}%`;
+  return `${ratio === 0 ? '' : ratio < 0 ? '−' : '+'}${percent}%`;
 }
 
 /** @param {number | undefined} change */

@@ -26,6 +26,8 @@ export class Instrument {
   body = { fields: new Fields(), data: null };
   /** @type {Value | undefined} */
   lastTrade;
+  /** When its last event came. */
+  heardAt = 0;
   /** @type {string | null} why what it shows may be out of date; `waiting` until a subscription has confirmed it */
   status = 'waiting';
   seq = 0;

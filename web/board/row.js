@@ -121,7 +121,7 @@ export class Row {
     setText(this.badge, status ?? '');
     [bid.size, bid.price, ask.price, ask.size, instrument.last].forEach((value, at) => this.cells[at].show(value, now));
     setText(this.spread, formatValue(instrument.spread));
-    setText(this.summary, quoted ? '' : summarise(instrument.body));
+    setText(this.summary, quoted ? '' : summarise(instrument.body) || (instrument.eventsOnly ? 'Waiting for the next event' : ''));
     if (instrument.historyVersion === this.#historyVersion) return;
     this.#historyVersion = instrument.historyVersion;
     const direction = directionOf(instrument.change);

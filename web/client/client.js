@@ -64,6 +64,7 @@ export class Client {
       down: () => this.#down(),
       ended: (id, reason) => this.#remove(this.#current?.byId.get(id), reason),
       lagChanged: () => this.#report(),
+      absent: () => this.#interests.forEach(({ follower }) => follower.place && follower.tell({ notice: 'gap', cause: 'disconnected' })),
       gaveUp: (error) => this.#end(error),
     });
   }

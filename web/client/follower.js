@@ -1,86 +1,9 @@
 import { deliveryOf } from './delivery.js';
-import { Slots } from './slots.js';
+import { Topic } from './held.js';
+import { NO_ID } from './wire.js';
 
-/** @typedef {import('./envelope.js').Cause} Cause */
-
-/** Bounds the memory of a topic whose publishers come and go. */
-const MAX_ORIGINS = 16;
-
-/** One topic of one subscription. It outlives connections, since the next server may be behind the last. */
-export class Topic {
-  /** Its number on this connection, or 0. */
-  channel = 0;
-
-  /** @type {Slots | null} what the server last sent, which the next three describe */
-  value = null;
-  origin = '';
-  seq = 0;
-  /** @type {Cause | null} */
-  stale = null;
-  opaque = false;
-  /** The value came over an earlier connection, and has not been confirmed on this one. */
-  adrift = false;
-  /** If not 0, the handler has had this sequence from the origin, and sees nothing older. */
-  awaited = 0;
-  /** @type {Cause | null} the status that the handler was last told */
-  shown = null;
-
-  #eventOrigin = '';
-  #eventSeq = 0;
-  /** @type {Map<string, number> | null} the last events of other origins, oldest first */
-  #earlier = null;
-
-  /**
-   * @param {string} name
-   * @param {Follower} follower
-   */
-  constructor(name, follower) {
-    this.name = name;
-    this.follower = follower;
-  }
-
-  /**
-   * Returns whether an event is new, and remembers it.
-   * @param {string} origin
-   * @param {number} seq
-   */
-  advance(origin, seq) {
-    if (origin !== this.#eventOrigin) {
-      if (this.#eventSeq !== 0) (this.#earlier ??= new Map()).set(this.#eventOrigin, this.#eventSeq);
-      this.#eventOrigin = origin;
-      this.#eventSeq = this.#earlier?.get(origin) ?? 0;
-      this.#earlier?.delete(origin);
-      if (this.#earlier && this.#earlier.size > MAX_ORIGINS) this.#earlier.delete([...this.#earlier.keys()][0]);
-    }
-    if (seq <= this.#eventSeq) return false;
-    this.#eventSeq = seq;
-    return true;
-  }
-
-  /** The record to read an image into. */
-  slots() {
-    return (this.value ??= new Slots());
-  }
-
-  /** Drops the value, and returns whether there was one. */
-  clear() {
-    const had = this.value !== null;
-    this.value = this.stale = this.shown = null;
-    this.adrift = false;
-    this.awaited = 0;
-    return had;
-  }
-
-  /**
-   * Tells the handler of a status, unless it knows.
-   * @param {Cause | null} cause
-   */
-  show(cause) {
-    if (cause === this.shown) return;
-    this.shown = cause;
-    this.follower.tell({ notice: cause ? 'stale' : 'live', topic: this.name, cause });
-  }
-}
+/** Topics without a channel whose last events are remembered: far more than a server replays. */
+const MAX_PAST = 1 << 16;
 
 /**
  * Where a subscription resumes.
@@ -100,8 +23,14 @@ export class Follower {
   /** Its last connection had a checkpoint after its snapshot. */
   confirmed = false;
   stopped = false;
+  /** It asks for some fields only. */
+  selective = false;
+  /** @type {Set<Topic>} those that have withheld a value since the last checkpoint */
+  awaiting = new Set();
   #incomplete = false;
-  #checkpoints = 0;
+  #checkpointed = false;
+  /** @type {Map<string, Topic>[]} topics kept only for their last events, in a younger and an older half */
+  #past = [new Map(), new Map()];
   #dispatcher;
 
   /**
@@ -128,15 +57,42 @@ export class Follower {
 
   /** @param {string} name */
   topic(name) {
-    const topic = this.topics.get(name) ?? new Topic(name, this);
+    const topic = this.topics.get(name) ?? this.#past[0].get(name) ?? this.#past[1].get(name) ?? new Topic(name, this);
     this.topics.set(name, topic);
     return topic;
   }
 
+  /**
+   * Takes a topic's channel away. A value from an earlier connection stays, until the snapshot has ended.
+   * @param {Topic} topic
+   */
+  release(topic) {
+    topic.channel = 0;
+    if (topic.adrift) return;
+    topic.clear();
+    this.topics.delete(topic.name);
+    if (!topic.hasHadEvents || topic.name.startsWith('_inbox.')) return;
+    if (this.#past[0].size >= MAX_PAST + this.topics.size) this.#past = [new Map(), this.#past[0]];
+    this.#past[0].set(topic.name, topic);
+  }
+
+  /** The subscription selects fields. The change that a topic awaits may then be one that is never sent. */
+  #stopAwaiting() {
+    for (const topic of this.awaiting) {
+      if (topic.awaited === 0 || topic.adrift || topic.opaque || !topic.value) continue;
+      const { name, value: { fields }, origin, seq, stale, timeHigh, timeLow } = topic;
+      topic.awaited = 0;
+      this.tell({ topic: name, kind: 'image', fields, changed: fields, origin, seq, stale, timeHigh, timeLow });
+      topic.show(stale);
+    }
+  }
+
   /** @param {Place} place */
   checkpoint({ epoch, state, events }) {
-    if (!this.marked) return;
-    this.#checkpoints++;
+    if (this.selective) this.#stopAwaiting();
+    this.awaiting.clear();
+    if (!this.marked || epoch === NO_ID) return;
+    this.#checkpointed = true;
     this.place = { epoch, state, events: epoch === this.place?.epoch ? Math.max(events, this.place.events) : events };
   }
 
@@ -167,24 +123,24 @@ export class Follower {
   /** Follows word that no topic is missing: what has not come again was deleted meanwhile. */
   #dropAdrift() {
     for (const topic of this.topics.values()) {
-      if (topic.adrift && topic.clear()) this.tell({ topic: topic.name, kind: 'delete' });
+      if (!topic.adrift) continue;
+      topic.clear();
+      if (topic.channel === 0) this.release(topic);
+      this.tell({ topic: topic.name, kind: 'delete' });
     }
   }
 
   /** @param {boolean} moved */
   disconnect(moved) {
-    // Two checkpoints on, no look-back reaches the events of an earlier connection.
-    const settled = this.#checkpoints >= 2;
     // A snapshot that was cut short may have brought another server's slots.
     if (!this.marked) this.distrustState();
-    this.confirmed = this.#checkpoints > 0;
+    this.confirmed = this.#checkpointed;
     this.moved = moved && this.marked;
     this.marked = false;
-    this.#checkpoints = 0;
+    this.#checkpointed = false;
     for (const topic of this.topics.values()) {
-      if (settled && topic.channel === 0 && !topic.value) this.topics.delete(topic.name);
-      topic.channel = 0;
       topic.adrift = topic.value !== null;
+      this.release(topic);
       if (topic.adrift) topic.show('disconnected');
     }
   }

@@ -9,8 +9,12 @@ import { Retry } from './retry.js';
  * @property {() => void} down once the handlers have had all that a connection brought
  * @property {(id: number, reason: SpillwayError) => void} ended of one subscription
  * @property {() => void} lagChanged
+ * @property {() => void} absent once in an absence, when it is long or the server has gone for good
  * @property {(error: SpillwayError) => void} gaveUp
  */
+
+/** After this many milliseconds away, subscriptions hear of a gap without waiting to learn whether there is one. */
+const LONG_ABSENCE = 30_000;
 
 /** Keeps a connection to one of a list of servers. */
 export class Link {
@@ -20,6 +24,7 @@ export class Link {
   #connection = null;
   #stopped = false;
   #everConnected = false;
+  #warnAt = Infinity;
   /** @type {ReturnType<typeof setTimeout> | undefined} */
   #timer;
   #retry;
@@ -65,16 +70,28 @@ export class Link {
         lagChanged: owner.lagChanged,
         broke: owner.broke,
         finished: (error) => {
-          if (connection.session) owner.down();
-          this.#again(error, connection.session ? this.#retry.afterBreak(error.code, performance.now() - connectedAt) : this.#retry.afterFailure());
+          if (!connection.session) return this.#failed(error);
+          owner.down();
+          this.#warnAt = error.code === 'stopping' || error.code === 'move' ? 0 : performance.now() + LONG_ABSENCE;
+          this.#again(error, this.#retry.afterBreak(error.code, performance.now() - connectedAt));
         },
       });
       this.#connection = connection;
     } catch (cause) {
       const error = cause instanceof SpillwayError ? cause : new SpillwayError('disconnected', `cannot connect to ${this.server}: ${cause}`, { cause });
       owner.broke(error);
-      this.#again(error, this.#retry.afterFailure());
+      this.#failed(error);
     }
+  }
+
+  /** @param {SpillwayError} error */
+  #failed(error) {
+    const wait = this.#retry.afterFailure();
+    if (this.#retry.triedAll && performance.now() >= this.#warnAt) {
+      this.#warnAt = Infinity;
+      this.#owner.absent();
+    }
+    this.#again(error, wait);
   }
 
   /** @returns {Promise<string>} */

@@ -6,15 +6,14 @@ import { isMessage, skipUnknown, Type } from './protocol.js';
 import { readRecord } from './record.js';
 import { Changes } from './slots.js';
 import { overlap } from './topics.js';
-import { idOf } from './wire.js';
+import { idOf, NO_ID } from './wire.js';
 
 /** @typedef {import('./wire.js').Reader} Reader */
 /** @typedef {import('./follower.js').Follower} Follower */
-/** @typedef {import('./follower.js').Topic} Topic */
+/** @typedef {import('./held.js').Topic} Topic */
 
 const HAS_EXTENSIONS = 0x20;
 const INCOMPLETE = 1;
-const NO_EPOCH = idOf(0, 0);
 
 /** Applies one connection's data frames to the copy of each topic, and tells the handlers. */
 export class Mirror {
@@ -30,7 +29,7 @@ export class Mirror {
   #changes = new Changes();
   #eventColumns = columnsOf();
   #event = new Fields(this.#eventColumns);
-  #origin = { high: 0, low: 0, id: NO_EPOCH };
+  #origin = { high: 0, low: 0, id: NO_ID };
 
   /** @param {(token: number) => void} onCheckpoint */
   constructor(onCheckpoint) {
@@ -153,12 +152,11 @@ export class Mirror {
     const changed = value.update(reader, this.#changes);
     topic.seq = seq;
     topic.stale = stale;
-    if (seq < topic.awaited) return;
+    if (seq < topic.awaited) return topic.withhold(delivery);
     delivery.stale ??= this.#lagging;
     if (topic.awaited !== 0) {
-      const passed = seq > topic.awaited;
       topic.awaited = 0;
-      if (passed || !statusOnly) this.#deliver(topic, 'image', value.fields, value.fields);
+      this.#deliver(topic, 'image', value.fields, value.fields);
     } else if (!statusOnly) this.#deliver(topic, 'update', value.fields, changed);
     topic.show(delivery.stale);
   }
@@ -187,7 +185,7 @@ export class Mirror {
     topic.opaque = delivery.data !== null;
     topic.adrift = false;
     topic.awaited = (adrift || awaited !== 0) && seq < handedOver ? handedOver : 0;
-    if (topic.awaited !== 0) return;
+    if (topic.awaited !== 0) return topic.withhold(delivery);
 
     delivery.stale ??= this.#lagging;
     if (!known) topic.shown = delivery.stale;
@@ -230,7 +228,7 @@ export class Mirror {
       case Type.CHECKPOINT: {
         const token = reader.number();
         const place = { epoch: reader.id(), state: reader.number(), events: reader.number() };
-        if (place.epoch !== NO_EPOCH) this.#followers.forEach((follower) => follower.checkpoint(place));
+        this.#followers.forEach((follower) => follower.checkpoint(place));
         return this.#onCheckpoint(token);
       }
       case Type.DENIED:
@@ -258,9 +256,7 @@ export class Mirror {
   #close(channel) {
     const topic = this.#channels[channel];
     this.#channels[channel] = undefined;
-    if (!topic) return;
-    topic.channel = 0;
-    if (!topic.adrift) topic.follower.topics.delete(topic.name);
+    topic?.follower.release(topic);
   }
 
   /**
@@ -270,8 +266,9 @@ export class Mirror {
    */
   #same(topic, origin, seq) {
     if (!topic) return;
-    if (!topic.adrift || origin !== topic.origin || seq !== topic.seq) throw malformed('a same frame is not of the value held');
+    if (!topic.adrift || origin !== topic.origin || seq < topic.seq) throw malformed('a same frame is not of the value held');
     topic.adrift = false;
+    topic.seq = seq;
     this.#showStatus(topic);
   }
 
@@ -300,6 +297,7 @@ export class Mirror {
   #deny(follower, channel, name) {
     if (!follower) return;
     follower.topics.get(name)?.clear();
+    follower.distrustState();
     if (channel !== 0) this.#close(channel);
     follower.tell({ notice: 'denied', topic: name });
   }

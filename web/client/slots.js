@@ -37,7 +37,7 @@ export class Slots {
     const slots = this.#slots;
     let size = 0;
     let sameNames = true;
-    for (let at = 0; at < held; at++) this.#places[slots[at]] = undefined;
+    this.#places = [];
     for (; reader.more; size++) {
       const key = reader.number();
       if (key >= MAX_KEY || !(key & 1) || this.#places[key >> 1] !== undefined) throw malformed('an image must name each slot, once');

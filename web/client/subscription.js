@@ -77,6 +77,7 @@ export class Interest {
     this.#fieldsChanged ||= JSON.stringify(fields) !== JSON.stringify(this.#fields);
     this.#interval = interval;
     this.#fields = [...fields];
+    this.follower.selective = fields.length > 0;
     this.#sendTerms();
   }
 

@@ -1,6 +1,8 @@
 import { utf8 } from './wire.js';
 
 const MAX_TOPIC = 255;
+/** First segments that no wildcard matches. */
+const RESERVED = ['_sys', '_inbox'];
 const UNPRINTABLE = /[^\p{L}\p{M}\p{N}\p{P}\p{S}]/u;
 const ESCAPED = new RegExp(`[./*>%\ufffd]|${UNPRINTABLE.source}`, 'gu');
 
@@ -59,7 +61,7 @@ function faultOf(name, wildcards) {
  */
 export function overlap(first, second) {
   const [a, b] = [first.split('.'), second.split('.')];
-  if ((a[0] === '_sys') !== (b[0] === '_sys')) return false;
+  if (a[0] !== b[0] && (RESERVED.includes(a[0]) || RESERVED.includes(b[0]))) return false;
   for (let at = 0; at < Math.min(a.length, b.length); at++) {
     if (a[at] === '>' || b[at] === '>') return true;
     if (a[at] !== b[at] && a[at] !== '*' && b[at] !== '*') return false;

@@ -19,6 +19,7 @@ export function narrow(big) {
 
 /** @param {string} text */
 export function utf8(text) {
+  if (typeof text !== 'string') throw new TypeError(`${String(text)} must be a string`);
   if (/\p{Surrogate}/u.test(text)) throw new TypeError('text has half of a surrogate pair, which UTF-8 cannot hold');
   return encoder.encode(text);
 }
@@ -148,6 +149,8 @@ export class Reader {
 export function idOf(high, low) {
   return (high >>> 0).toString(16).padStart(8, '0') + (low >>> 0).toString(16).padStart(8, '0');
 }
+
+export const NO_ID = idOf(0, 0);
 
 /** Builds what a Reader reads. */
 export class Writer {
