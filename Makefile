@@ -1,4 +1,4 @@
-# `make test` needs only Go. `make interop` also needs Linux, root, tshark, nft, ip and the tapes.
+# `make test` needs only Go. `make interop` also needs Linux, root, tshark, nft, ip, openssl, node and the tapes.
 
 TAPES    ?= ../shared/data/tape
 FUZZTIME ?= 10s
@@ -9,6 +9,8 @@ race      = $(if $(RACE),-race)
 # The programs, into bin/.
 build:
 	go build -trimpath -o bin/ ./cmd/...
+
+include web.mk
 
 # RACE=1 adds the race detector.
 test:

@@ -70,6 +70,7 @@ type load struct {
 	Fields   int // of a record update; 0 is an opaque body
 	State    bool
 	Stalled  int           // further clients that take every topic and never read
+	Entitled bool          // Spillway checks every topic against rules, and keeps an audit log
 	FastFor  time.Duration // how long a slow reader is fast first
 }
 
@@ -100,6 +101,9 @@ func allLoads(duration, stall time.Duration) []load {
 	loads := []load{
 		desk.vary(desk.Name, desk.About, func(l *load) {
 			l.Entrants = append(slices.Clip(l.Entrants), entrant{System: redis, Transactions: true})
+		}),
+		desk.vary("desk-entitled", "desk, with an audit log, and rules that name each topic and deny 1,000 patterns", func(l *load) {
+			l.Entitled, l.Entrants = true, []entrant{ours}
 		}),
 		desk.vary("desk-tls", "desk, over TLS 1.3", func(l *load) { l.Scheme, l.Entrants = "tls", pair }),
 		desk.vary("desk-ws", "desk, over WebSocket", func(l *load) { l.Scheme, l.Entrants = "ws", webPair }),

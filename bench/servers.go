@@ -29,6 +29,15 @@ url = "{{.URL}}"
 certificate = "{{.Files.Certificate}}"
 key = "{{.Files.Key}}"
 {{end}}
+{{if .Entitled}}
+anonymous = true
+[audit]
+file = "audit-{{.Port}}.jsonl"
+[[role]]
+name = "anonymous"
+subscribe = [{{range .TopicNames}}"{{.}}", {{end}}]
+deny_subscribe = [{{range 1000}}"md.secret{{.}}.>", {{end}}]
+{{end}}
 `,
 	// Thin readers do not answer pings, so none may fall due.
 	nats: `
@@ -71,6 +80,13 @@ func (t *trial) adminURL() string { return fmt.Sprintf("http://127.0.0.1:%d", t.
 func (t *trial) AdminPort() int { return t.Port + 1 }
 func (t *trial) URL() string    { return cmp.Or(t.Scheme, "tcp") + "://" + t.address() }
 func (t *trial) Secure() bool   { return transport.Scheme(t.Scheme).Secure() }
+
+func (t *trial) TopicNames() (names []string) {
+	for topic := range t.Topics {
+		names = append(names, topicName(topic))
+	}
+	return names
+}
 
 // startServer returns once the trial's server is ready.
 func startServer(t *trial, program, dir string, log *os.File) (*exec.Cmd, error) {

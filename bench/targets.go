@@ -32,6 +32,7 @@ var targets = []target{
 	{"WebSocket", "8x Centrifugo's deliveries/s", []string{"desk-ws"}, onlyCentrifugo, withBounds(fasterBy(8))},
 	{"WebSocket", "at most 1/3 of Centrifugo's memory", []string{"desk-ws"}, onlyCentrifugo, smallerBy(3, memory, showMemory)},
 	{"TLS", "8x the deliveries/s of NATS with TLS", []string{"desk-tls"}, onlyNATS, withBounds(fasterBy(8))},
+	{"entitlements", "no work per delivery: server CPU within 15% of desk's", []string{"desk-entitled", "desk"}, nil, costsNoMore},
 	{"broadcast", "2.5x the better peer's deliveries/s", []string{"broadcast"}, bothPeers, withBounds(fasterBy(2.5))},
 	{"busy", "p99 at most 1/5 of NATS's", []string{"busy"}, onlyNATS, soonerBy(5, p99)},
 	{"quiet", "p50 no higher than NATS's", []string{"quiet"}, onlyNATS, soonerBy(1, p50)},
@@ -149,6 +150,12 @@ func undisturbed(ours, _ []*result) (string, bool) {
 func staysSmall(ours, _ []*result) (string, bool) {
 	extra := extraMemory(ours[0], ours[1])
 	return showMemory(extra) + " more", extra <= 32*mebibyte && ours[0].Disconnected == 0
+}
+
+// costsNoMore allows for the spread between two runs of one load.
+func costsNoMore(ours, _ []*result) (string, bool) {
+	with, without := ours[0].ServerNanos, ours[1].ServerNanos
+	return fmt.Sprintf("%.0f ns with, %.0f ns without", with, without), with <= without*1.15
 }
 
 func staysFresh(ours, _ []*result) (string, bool) {

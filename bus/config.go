@@ -67,6 +67,8 @@ type Config struct {
 	// NoSpin gives up that latency to save the processor time.
 	NoSpin bool
 	Logger *slog.Logger // nil means [slog.Default]
+
+	dedicated bool // see udp.Options
 }
 
 // Group is a multicast group for the topics that match any of some patterns.

@@ -35,7 +35,7 @@ func OpenFeed(c Config, patterns []string, sink Sink) (*Feed, error) {
 	if sink == nil {
 		return nil, errors.New("a feed needs a sink")
 	}
-	c.NoSpin = true // a server has better uses for the processor
+	c.NoSpin, c.dedicated = true, true // a server has better uses for its processor time, and threads to spare
 	f, err := newFeed(c, patterns)
 	if err == nil {
 		f.run(patterns, sink)

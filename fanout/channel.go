@@ -84,7 +84,7 @@ func (c *Client) watch(p *plan, cached *cache.Topic, f flags) *watcher {
 	if number != 0 {
 		c.freeChannel = c.channels[number].next
 	} else {
-		number, c.channels = uint32(len(c.channels)), append(grow(c.channels), channel{})
+		number, c.channels = uint32(len(c.channels)), append(growSlowly(c.channels), channel{})
 	}
 	ch, first := &c.channels[number], c.subscriptions[id]
 	*ch = channel{topic: cached.Index, place: uint32(len(t.watchers)), subscription: id, next: first, listed: ch.listed}
@@ -95,7 +95,7 @@ func (c *Client) watch(p *plan, cached *cache.Topic, f flags) *watcher {
 	if f |= p.flags | unannounced; c.snapshotting(id) {
 		f |= inSnapshot
 	}
-	t.watchers = append(grow(t.watchers), watcher{client: c.slot, channel: number, flags: f, view: p.view})
+	t.watchers = append(growSlowly(t.watchers), watcher{client: c.slot, channel: number, flags: f, view: p.view})
 	w := &t.watchers[ch.place]
 	if cached.State() != nil {
 		c.conflate(w, 0, needsImage)
@@ -103,9 +103,9 @@ func (c *Client) watch(p *plan, cached *cache.Topic, f flags) *watcher {
 	return w
 }
 
-// grow makes room for one more. It adds a quarter where append would double, since
+// growSlowly makes room for one more. It adds a quarter where append would double, since
 // these slices are most of a server's memory.
-func grow[T any](s []T) []T {
+func growSlowly[T any](s []T) []T {
 	if len(s) < cap(s) {
 		return s
 	}

@@ -29,7 +29,7 @@ const (
 	DefaultSubscriptions   = 100_000
 	DefaultTopicsPerClient = 2_000_000
 	DefaultQueuedPerClient = 8 << 20
-	DefaultResumeBytes     = 64 << 20
+	DefaultResumeBytes     = 16 << 20
 	DefaultResumeWindow    = time.Minute
 	DefaultQueuedTotal     = 256 << 20
 )

@@ -88,6 +88,9 @@ func (c *Client) recheck(p *plan, old *Rules) error {
 	for number := range c.channelsOf(p.id) {
 		w, t := c.watcher(number)
 		if t.stamp = e.stamp; c.may(t.Name) {
+			if w.flags&opened != 0 && c.usage != nil && old.Grant(t.Name) != c.entitlement.Rules.Grant(t.Name) {
+				c.noteGiven(t)
+			}
 			continue
 		}
 		if w.flags&opened != 0 {

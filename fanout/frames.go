@@ -3,6 +3,7 @@ package fanout
 import (
 	"encoding/binary"
 
+	"github.com/spillway/spillway/internal/grow"
 	"github.com/spillway/spillway/internal/table"
 	"github.com/spillway/spillway/message"
 )
@@ -45,6 +46,7 @@ const (
 	// place. It holds eight bytes that depend on the kind, then the length and the kind.
 	headerSize = 8 + 4
 	kindBits   = 3
+	usualBody  = 4 << 10
 	// At this size the engine stops taking input until it has visited every client.
 	maxGeneration = 4 << 20
 )
@@ -67,7 +69,9 @@ func (fs *frames) of(at address) *generation { return &fs.generations[at>>31] }
 
 // begin returns the young generation's bytes with room for a header. The body is to be appended to them.
 func (fs *frames) begin() []byte {
-	return append(fs.of(fs.young).bytes, make([]byte, headerSize)...)
+	g := fs.of(fs.young)
+	g.bytes = grow.Room(g.bytes, usualBody)
+	return append(g.bytes, make([]byte, headerSize)...)
 }
 
 func (fs *frames) end(f *frame, bytes []byte) address {
@@ -120,7 +124,7 @@ func (fs *frames) reset() {
 // shrink gives back what a burst took, once generations have been far smaller for a whole tick.
 func (fs *frames) shrink() {
 	for i := range fs.generations {
-		if g := &fs.generations[i]; max(fs.peak, len(g.bytes)) < cap(g.bytes)/16 {
+		if g := &fs.generations[i]; max(fs.peak, len(g.bytes), usualBody) < cap(g.bytes)/16 {
 			g.bytes = append([]byte(nil), g.bytes...)
 		}
 	}

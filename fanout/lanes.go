@@ -1,5 +1,7 @@
 package fanout
 
+import "github.com/spillway/spillway/internal/grow"
+
 const (
 	// A block of references and its link fill two cache lines.
 	blockSize = 15
@@ -27,11 +29,11 @@ type lane struct {
 
 // lanes holds every client's lane, and the line in which clients wait for a visit.
 type lanes struct {
-	bySlot []lane
-	line   fifo[uint32] // of slots
-	blocks []block      // block 0 is always full, and is in no lane
-	free   uint32       // the first of a list
-	used   int
+	bySlot     []lane
+	line       fifo[uint32] // of slots
+	blocks     []block      // block 0 is always full, and is in no lane
+	free       uint32       // the first of a list
+	used, peak int          // the peak is since the last shrink
 }
 
 func (ls *lanes) init() {
@@ -65,11 +67,12 @@ func (ls *lanes) note(slot uint32, r reference) {
 func (ls *lanes) extend(slot uint32) *block {
 	index := ls.free
 	if index == 0 {
-		index, ls.blocks = uint32(len(ls.blocks)), append(ls.blocks, block{})
+		index, ls.blocks = uint32(len(ls.blocks)), append(grow.Room(ls.blocks, 1), block{})
 	}
 	b, l := &ls.blocks[index], &ls.bySlot[slot]
 	ls.free, b.next, b.count = b.next, 0, 0
 	ls.used++
+	ls.peak = max(ls.peak, ls.used)
 	if l.first == 0 {
 		l.first = index
 		ls.join(slot)
@@ -100,7 +103,8 @@ func (ls *lanes) full() bool { return ls.used >= maxBlocks+len(ls.bySlot) }
 
 // shrink gives back what a burst took.
 func (ls *lanes) shrink() {
-	if ls.used == 0 && len(ls.blocks) > 2*len(ls.bySlot) {
+	if ls.used == 0 && len(ls.blocks) > 4*(ls.peak+len(ls.bySlot)) {
 		ls.init()
 	}
+	ls.peak = 0
 }

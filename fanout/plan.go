@@ -57,15 +57,20 @@ func (c *Client) keepPlan(p *plan) {
 	}
 }
 
-func (c *Client) dropPlan(p *plan) {
-	e := c.engine
+// retire ends a plan that is not kept.
+func (c *Client) retire(p *plan) {
 	p.shaped++
-	deleteFrom(&c.plans, p.id)
-	e.views.release(p.view)
+	c.engine.views.release(p.view)
 	for number := range c.channelsOf(p.id) {
 		w, _ := c.watcher(number)
 		w.flags &^= planned
 	}
+}
+
+func (c *Client) dropPlan(p *plan) {
+	e := c.engine
+	c.retire(p)
+	deleteFrom(&c.plans, p.id)
 	for _, pattern := range p.patterns {
 		if message.HasWildcard(pattern) {
 			plans := e.wildcards.Get(pattern)

@@ -9,21 +9,26 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-// Subscribe starts a subscription, whose id must be above all before it. It returns
-// the work done, in topics visited, so that the caller can bound it.
+// Subscribe starts a subscription, whose id must be above all before it. It keeps the
+// request's patterns, and returns the work done, in topics visited, so that the caller can bound it.
 func (c *Client) Subscribe(id uint32, request Request) (work int, err error) {
 	e := c.engine
 	if id <= c.lastID {
 		return 0, fmt.Errorf("%w, and %d follows %d", ErrOrder, id, c.lastID)
 	}
 	c.lastID = id
-	p, err := c.register(id, &request)
-	if err != nil {
+	p := plan{client: c, id: id}
+	if err := c.register(&p, &request); err != nil {
 		return 0, err
 	}
 	e.stamp++
-	if err = c.setInterval(p, request.Interval); err == nil {
-		work, err = c.expand(p, request.Resume)
+	if err = c.setInterval(&p, request.Interval); err == nil {
+		work, err = c.expand(&p, request.Resume)
+	}
+	if err == nil && p.simple() {
+		c.retire(&p)
+	} else {
+		c.keepPlan(new(p))
 	}
 	if err != nil {
 		c.unsubscribe(id)
@@ -38,41 +43,35 @@ func (c *Client) Subscribe(id uint32, request Request) (work int, err error) {
 		}
 	}
 	if request.Resume != nil {
-		position, replayed := c.replay(p, request.Resume)
+		position, replayed := c.replay(&p, request.Resume)
 		c.snapshots.back().position, work = position, work+replayed
-	}
-	if p.simple() {
-		c.dropPlan(p)
 	}
 	return work + len(request.Fields), nil
 }
 
-func (c *Client) register(id uint32, request *Request) (*plan, error) {
+func (c *Client) register(p *plan, request *Request) (err error) {
 	e := c.engine
 	if err := request.Check(); err != nil {
-		return nil, err
+		return err
 	}
-	p := &plan{client: c, id: id, flags: planned, patterns: slices.Clone(request.Patterns)}
-	slices.Sort(p.patterns)
-	if p.patterns = slices.Compact(p.patterns); c.patterns+len(p.patterns) > e.config.Subscriptions {
-		return nil, &LimitError{"subscriptions", e.config.Subscriptions, "subscriptions per client"}
+	slices.Sort(request.Patterns)
+	if p.patterns = slices.Compact(request.Patterns); c.patterns+len(p.patterns) > e.config.Subscriptions {
+		return &LimitError{"subscriptions", e.config.Subscriptions, "subscriptions per client"}
 	}
-	var err error
 	if p.view, err = e.views.use(c.format, request.Fields); err != nil {
-		return nil, err
+		return err
 	}
-	if request.EveryTick {
+	if p.flags = planned; request.EveryTick {
 		p.flags |= everyTick
 	}
-	c.keepPlan(p)
-	c.subscriptions[id] = 0
+	c.subscriptions[p.id] = 0
 	c.patterns += len(p.patterns)
 	e.want(p.patterns)
 	if answered, _ := e.supplyOf(p.patterns); !answered {
 		p.flags |= unsupplied
 	}
-	c.queueSnapshot(id, p.flags&unsupplied != 0)
-	return p, nil
+	c.queueSnapshot(p.id, p.flags&unsupplied != 0)
+	return nil
 }
 
 // expand gives a subscription a channel for each topic that it may have, except those with the engine's stamp.

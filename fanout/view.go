@@ -3,7 +3,6 @@ package fanout
 import (
 	"math"
 	"slices"
-	"strings"
 
 	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/internal/table"
@@ -42,12 +41,13 @@ const maxViews = math.MaxUint16 - 256
 
 // use returns the number of a view, which stays until released.
 func (vs *views) use(format Format, fields []string) (uint16, error) {
-	fields = slices.Compact(slices.Sorted(slices.Values(fields)))
-	var names strings.Builder
-	for _, name := range fields {
-		names.Write(wire.AppendBytes(nil, name))
+	fields = slices.Clone(fields)
+	slices.Sort(fields)
+	var names []byte
+	for _, name := range slices.Compact(slices.Clone(fields)) {
+		names = wire.AppendBytes(names, name)
 	}
-	key := viewKey{format, names.String()}
+	key := viewKey{format, string(names)}
 	number, known := vs.index[key]
 	if !known {
 		if len(fields) > 0 && len(vs.index) >= maxViews {

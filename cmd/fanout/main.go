@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -16,6 +17,8 @@ import (
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/internal/server"
 )
+
+const gcPercent = 40
 
 func main() {
 	var file string
@@ -26,8 +29,10 @@ func main() {
 		Long: `Serve the topics of a multicast bus to many clients.
 
 With no file it joins the default bus on loopback, takes clients at tcp://127.0.0.1:7700
-and serves /healthz, /readyz and /metrics at 127.0.0.1:7780.
-SIGHUP reloads the limits. SIGTERM drains the clients and exits.`,
+and ws://127.0.0.1:7708, serves the price board at http://127.0.0.1:7708, and serves
+/healthz, /readyz and /metrics at 127.0.0.1:7780.
+
+SIGHUP reloads limits, users, roles and certificates. SIGTERM moves the clients away and exits.`,
 		Example:       "  fanout\n  fanout --config fanout.toml --check",
 		Args:          cobra.NoArgs,
 		SilenceUsage:  true,
@@ -61,6 +66,10 @@ func serve(settings *config.Fanout, load func() (*config.Fanout, error)) error {
 	signal.Notify(stop, syscall.SIGTERM, os.Interrupt)
 	signal.Notify(reload, syscall.SIGHUP)
 
+	// Delivering allocates nothing, so collections are rare and closer ones cost little.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
+	}
 	log := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	s, err := server.Start(settings, log)
 	if err != nil {
@@ -72,6 +81,9 @@ func serve(settings *config.Fanout, load func() (*config.Fanout, error)) error {
 	for {
 		select {
 		case <-reload:
+			if err := s.ReopenAudit(); err != nil {
+				log.Error("the audit log was not opened again", "error", err)
+			}
 			if settings, err = load(); err == nil {
 				err = s.Reload(settings)
 			}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spillway/spillway/internal/transport"
+	"github.com/spillway/spillway/internal/yield"
 )
 
 // Owner is what a loop works for. Its methods run on the loop.
@@ -57,6 +58,7 @@ type Loop struct {
 	inside  bool    // a callback is running, so closes must wait
 	closed  []*Conn // not yet reported
 	blocked blockedConns
+	yield   yield.Timer
 	scratch transport.Scratch
 	parts   [2][]byte // of one write
 }
@@ -145,6 +147,7 @@ func Ask[T any](ctx context.Context, l *Loop, question func() T) (answer T, err 
 }
 
 func (l *Loop) turn(now time.Time) {
+	l.yield.Check(now)
 	l.ringing.Store(false)
 	l.mutex.Lock()
 	tasks := l.tasks

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/grow"
 )
 
 const (
@@ -84,7 +85,7 @@ func (in *inbox) put(b batch) {
 		in.waits++
 		in.hasRoom.Wait()
 	}
-	in.filling = append(in.filling, b...)
+	in.filling = append(grow.Room(in.filling, len(b)), b...)
 }
 
 // take returns all that is waiting, which is valid until the next call.

@@ -50,7 +50,7 @@ func (c *connection) admit(identity auth.Identity, err error) *session.Refusal {
 	case renewal && identity.User != c.identity.User:
 		return session.Refusef("login", stream.CodeLogIn, "the new token is for another user")
 	case renewal:
-	case server.audit != nil && server.audit.Failing() != nil:
+	case server.audit.Failing() != nil:
 		return session.Refusef("audit", stream.CodeInternal, "the server cannot write its audit log")
 	case !server.logins.enter(identity.User, rights.Logins):
 		c.identity = identity

@@ -86,10 +86,8 @@ func (s *Server) start(settings *config.Fanout) (err error) {
 	if s.authority, err = auth.New(settings, s.log); err != nil {
 		return err
 	}
-	if settings.Audit.File != "" {
-		if s.audit, err = audit.Open(settings.Audit.File, s.log); err != nil {
-			return err
-		}
+	if s.audit, err = audit.Open(settings.Audit.File, s.log); err != nil {
+		return err
 	}
 	count := loopsFor(settings)
 	s.unsynced.Store(int32(count))

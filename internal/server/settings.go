@@ -18,19 +18,14 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-// Reload applies new limits, users, roles and certificates, and opens the audit log
-// again. If any other setting differs it changes nothing, and the error names it.
+// Reload applies new limits, users, roles and certificates.
+// If any other setting differs it changes nothing, and the error names it.
 func (s *Server) Reload(settings *config.Fanout) error {
 	fixed := *s.settings.Load()
 	fixed.Limits, fixed.Users, fixed.Roles, fixed.JWT = settings.Limits, settings.Users, settings.Roles, settings.JWT
 	fixed.Listeners = withReloadable(fixed.Listeners, settings.Listeners)
 	if keys := differences("", reflect.ValueOf(fixed), reflect.ValueOf(*settings)); keys != nil {
 		return fmt.Errorf("only a restart can change %s", strings.Join(keys, ", "))
-	}
-	if s.audit != nil {
-		if err := s.audit.Reopen(); err != nil {
-			return err
-		}
 	}
 	acceptors := s.door.acceptors.Load()
 	if err := s.door.configure(s, settings); err != nil {
@@ -50,6 +45,9 @@ func (s *Server) Reload(settings *config.Fanout) error {
 	})
 	return nil
 }
+
+// ReopenAudit opens the audit log again, after it has been rotated.
+func (s *Server) ReopenAudit() error { return s.audit.Reopen() }
 
 // differences returns the keys in which two tables differ.
 func differences(prefix string, a, b reflect.Value) (keys []string) {
@@ -74,7 +72,7 @@ func (s *shard) configure(settings *config.Fanout) {
 	topics := append([]string{replies}, settings.Server.Topics...)
 	s.engine.Configure(fanout.Config{
 		Epoch: s.server.epoch, Supplier: supplier,
-		ResumeBytes: share(limits.ResumeBytes), ResumeWindow: max(time.Duration(limits.ResumeWindow), 1),
+		ResumeBytes: max(int64(limits.ResumeBytes), 1), ResumeWindow: max(time.Duration(limits.ResumeWindow), 1),
 		Cache: cache.Config{
 			Topics: limits.CachedTopics, Bytes: share(limits.CachedBytes), MaxRecord: maxMessage,
 			StaleRetention: time.Duration(settings.Server.StaleRetention),

@@ -56,9 +56,7 @@ func (s *Server) stop() {
 	if s.source != nil {
 		s.warn(s.source.close())
 	}
-	if s.audit != nil {
-		s.warn(s.audit.Close())
-	}
+	s.warn(s.audit.Close())
 	if s.authority != nil {
 		s.authority.Close()
 	}

@@ -71,7 +71,7 @@ func send(d *message.Delivery, to Publisher, makeLasting bool) error {
 		return to.MarkStale(d.Topic)
 	case message.NoticeLive:
 		return to.MarkLive(d.Topic)
-	case message.NoticeSnapshotEnd, message.NoticeGap:
+	case message.NoticeSnapshotEnd, message.NoticeGap, message.NoticeComplete, message.NoticeDenied:
 		return nil // these spoke of the subscription that was recorded, not of the data
 	}
 	if makeLasting && d.Kind != message.Event && !d.Extensions.Lasting() {

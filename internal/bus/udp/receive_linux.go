@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/spillway/spillway/internal/bus/medium"
+	"github.com/spillway/spillway/internal/yield"
 )
 
 const (
@@ -33,6 +34,7 @@ type slot struct {
 
 type source struct {
 	raw   syscall.RawConn
+	file  *os.File // if the socket has been taken from the runtime
 	group int
 	drops uint32 // the kernel's count, which wraps
 }
@@ -40,14 +42,16 @@ type source struct {
 // batchReceiver reads all the sockets on one goroutine. They are in an epoll
 // set of their own, which the runtime watches as it would a single socket.
 type batchReceiver struct {
-	sources  []source
-	set      *os.File
-	rawSet   syscall.RawConn
-	deadline time.Time
-	drops    atomic.Uint64
-	closed   atomic.Bool
-	spinner  *spinner // nil if it is not wanted
-	maySpin  bool     // until the call's first wait
+	sources   []source
+	set       *os.File
+	rawSet    syscall.RawConn
+	deadline  time.Time
+	drops     atomic.Uint64
+	closed    atomic.Bool
+	spinner   *spinner // nil if it is not wanted
+	dedicated bool
+	yield     yield.Timer
+	maySpin   bool // until the call's first wait
 
 	events  []unix.EpollEvent
 	slots   []slot
@@ -67,8 +71,8 @@ func newBatchReceiver(sockets []socket, o Options) (*batchReceiver, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
-	err = unix.SetNonblock(set, true) // which makes package os hand it to the runtime
-	r := &batchReceiver{set: os.NewFile(uintptr(set), "epoll")}
+	err = unix.SetNonblock(set, !o.Dedicated) // which makes package os hand it to the runtime
+	r := &batchReceiver{set: os.NewFile(uintptr(set), "epoll"), dedicated: o.Dedicated}
 	r.poll, r.read = r.readOrSpin, r.readSocket
 	if o.Spin {
 		r.spinner = newSpinner()
@@ -81,7 +85,7 @@ func newBatchReceiver(sockets []socket, o Options) (*batchReceiver, error) {
 		r.rawSet, err = r.set.SyscallConn()
 	}
 	if err != nil {
-		return nil, errors.Join(err, r.set.Close())
+		return nil, errors.Join(err, r.close())
 	}
 	if offload {
 		r.makeSlots(offloadSlots, maxDatagram)
@@ -91,17 +95,39 @@ func newBatchReceiver(sockets []socket, o Options) (*batchReceiver, error) {
 	return r, nil
 }
 
-func (r *batchReceiver) watch(set int, s socket, offload bool) error {
-	raw, err := s.SyscallConn()
+func (r *batchReceiver) watch(set int, s socket, offload bool) (err error) {
+	from, conn := source{group: s.group}, syscall.Conn(s.UDPConn)
+	if s.group != medium.Unicast {
+		if from.file, err = takeOver(s.UDPConn); err != nil {
+			return err
+		}
+		conn = from.file
+	}
+	from.raw, err = conn.SyscallConn()
 	event := unix.EpollEvent{Events: unix.EPOLLIN, Fd: int32(len(r.sources))}
-	r.sources = append(r.sources, source{raw: raw, group: s.group})
-	return errors.Join(err, control(s.UDPConn, func(fd uintptr) error {
+	r.sources = append(r.sources, from)
+	return errors.Join(err, control(conn, func(fd uintptr) error {
 		// A kernel that lacks these options sends no such control messages, which does no harm.
 		if _ = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RXQ_OVFL, 1); offload {
 			_ = unix.SetsockoptInt(int(fd), unix.SOL_UDP, unix.UDP_GRO, 1)
 		}
 		return os.NewSyscallError("epoll_ctl", unix.EpollCtl(set, unix.EPOLL_CTL_ADD, int(fd), &event))
 	}))
+}
+
+// takeOver closes conn and returns its socket as a file. The runtime does not watch that,
+// so a datagram wakes no thread that is not waiting for it.
+func takeOver(conn *net.UDPConn) (file *os.File, err error) {
+	err = control(conn, func(fd uintptr) error {
+		copied, err := unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0)
+		if err != nil {
+			return os.NewSyscallError("fcntl", err)
+		}
+		err = unix.SetNonblock(copied, false) // every read says that it must not wait
+		file = os.NewFile(uintptr(copied), "group")
+		return err
+	})
+	return file, errors.Join(err, conn.Close())
 }
 
 func (r *batchReceiver) makeSlots(count, size int) {
@@ -121,6 +147,9 @@ func (r *batchReceiver) makeSlots(count, size int) {
 
 func (r *batchReceiver) receive(deadline time.Time) ([]medium.Packet, error) {
 	r.packets, r.maySpin = r.packets[:0], r.spinner != nil
+	if r.dedicated {
+		return r.result(r.rawSet.Control(func(set uintptr) { r.readOrBlock(set, deadline) }))
+	}
 	var err error
 	if !deadline.Equal(r.deadline) {
 		r.deadline, err = deadline, r.set.SetReadDeadline(deadline)
@@ -131,6 +160,19 @@ func (r *batchReceiver) receive(deadline time.Time) ([]medium.Packet, error) {
 	if errors.Is(err, os.ErrDeadlineExceeded) { // what is waiting comes before the caller's timers
 		err = r.rawSet.Control(func(set uintptr) { r.readReady(set) })
 	}
+	return r.result(err)
+}
+
+func (r *batchReceiver) readOrBlock(set uintptr, deadline time.Time) {
+	now := time.Now()
+	r.yield.Check(now)
+	if wait := deadline.Sub(now); !r.readReady(set) && wait > 0 {
+		_, _ = unix.EpollWait(int(set), r.events[:1], int((wait+time.Millisecond-1)/time.Millisecond)) // a signal only ends it early
+		r.readReady(set)
+	}
+}
+
+func (r *batchReceiver) result(err error) ([]medium.Packet, error) {
 	if r.closed.Load() {
 		return nil, net.ErrClosed
 	}
@@ -198,5 +240,11 @@ func (r *batchReceiver) dropped() uint64 { return r.drops.Load() }
 
 func (r *batchReceiver) close() error {
 	r.closed.Store(true)
-	return r.set.Close()
+	err := r.set.Close()
+	for _, s := range r.sources {
+		if s.file != nil {
+			err = errors.Join(err, s.file.Close())
+		}
+	}
+	return err
 }

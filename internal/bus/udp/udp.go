@@ -38,7 +38,10 @@ type Options struct {
 	Buffer     int // bytes to ask for, for each socket
 	Offload    bool
 	Spin       bool // on Linux, poll briefly before sleeping
-	Logger     *slog.Logger
+	// Dedicated has Receive wait in the kernel, on Linux, which suits a program with a processor to spare
+	// for it. Waiting in the runtime wakes several threads for each datagram. Receive then needs a deadline.
+	Dedicated bool
+	Logger    *slog.Logger
 }
 
 // transport is a way to use a Conn's sockets.
@@ -174,13 +177,15 @@ func (c *Conn) Close() error { return errors.Join(c.transport.close(), c.closeSo
 
 func (c *Conn) closeSockets() (err error) {
 	for _, s := range c.sockets {
-		err = errors.Join(err, s.Close())
+		if closing := s.Close(); !errors.Is(closing, net.ErrClosed) { // the transport may have taken it over
+			err = errors.Join(err, closing)
+		}
 	}
 	return err
 }
 
 // control passes the descriptor of a socket to a function.
-func control(conn *net.UDPConn, use func(fd uintptr) error) error {
+func control(conn syscall.Conn, use func(fd uintptr) error) error {
 	raw, err := conn.SyscallConn()
 	if err != nil {
 		return err
