@@ -93,6 +93,18 @@ func normalize(t *testing.T, text string, like any) string {
 	return text
 }
 
+func TestTheExampleOfAccessLoads(t *testing.T) {
+	t.Setenv("DESK7_HASH", hash)
+	page, err := os.ReadFile("../docs/access.md")
+	require.NoError(t, err)
+	_, example, _ := strings.Cut(string(page), "```toml\n")
+	example, _, _ = strings.Cut(example, "```")
+	_, load := folder(t)
+	c, err := load(example)
+	require.NoError(t, err)
+	assert.True(t, c.HasLogIn())
+}
+
 func TestManualsExamplesLoad(t *testing.T) {
 	t.Setenv("BUS_INTERFACE", "eth1")
 	examples := strings.Split(manual(t), "```toml\n")[1:]

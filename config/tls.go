@@ -49,7 +49,12 @@ func ClientTLS(ca, certificate, key string) (*tls.Config, error) {
 	if err := errors.Join(ownErr, rootsErr); err != nil {
 		return nil, err
 	}
-	return &tls.Config{Certificates: own, RootCAs: roots}, nil
+	c := &tls.Config{Certificates: own, RootCAs: roots}
+	if own != nil {
+		// Left to itself, TLS shows no certificate to a server that names other authorities, and the refusal would not say why.
+		c.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &own[0], nil }
+	}
+	return c, nil
 }
 
 func readKeyPair(certificateFile, keyFile string) ([]tls.Certificate, error) {

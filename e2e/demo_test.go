@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"net/http"
 	"strconv"
 	"strings"
 	"syscall"
@@ -35,6 +36,19 @@ func TestDemoAccountsForEveryMessageWhenInterrupted(t *testing.T) {
 	assert.Equal(t, published[0], received[1]+merged[1])
 	assert.Equal(t, [2]int{published[1], published[1]}, pair(`trades received`+columns))
 	demo.prints("Both readers ended on the same prices")
+}
+
+func TestDemoServesThePriceBoardAndAWholeFloorOfInstruments(t *testing.T) {
+	t.Parallel()
+	demo := spillway(t, "demo", "--instruments", "5000", "--speed", "0.1")
+	address := demo.prints(`Price board: http://(\S+)/\n`)[1]
+	server := &server{process: demo, url: "ws://" + address, admin: address}
+	status, page := server.get("/")
+	assert.Equal(t, http.StatusOK, status)
+	assert.Contains(t, page, "<html")
+	await(t, "every book", func() bool { return len(server.snap("md.>")) == 5000 })
+	assert.Contains(t, server.snap("md.demo.ANVIL")[0], `"ask5_size":`)
+	assert.Contains(t, demo.signal(syscall.SIGINT).exits(0), "Both readers ended on the same prices")
 }
 
 func TestDemoEndsByItself(t *testing.T) {

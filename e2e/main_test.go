@@ -4,6 +4,8 @@
 package e2e
 
 import (
+	"errors"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -27,11 +29,12 @@ func TestMain(m *testing.M) {
 	var err error
 	if programs, err = os.MkdirTemp("", "spillway-e2e"); err == nil {
 		defer os.RemoveAll(programs)
-		err = build()
+		err = errors.Join(build(), os.Unsetenv("SPILLWAY_USER"), os.Unsetenv("SPILLWAY_PASSWORD"), os.Unsetenv("SPILLWAY_TOKEN"))
 	}
 	if err != nil {
 		panic(err)
 	}
+	_ = flag.Set("test.parallel", "4") // most tests wait more than they work; the command line still counts
 	m.Run()
 }
 

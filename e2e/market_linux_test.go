@@ -3,10 +3,13 @@
 package e2e
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/spillway/spillway/internal/testca"
 )
 
 // booksSpeed plays the six minutes of books in three seconds.
@@ -97,4 +100,22 @@ func playBeforeTheServer(t *testing.T, m *market, site *site) *server {
 		assert.Equal(t, len(m.final), m.check(t, name, reader))
 	}
 	return server
+}
+
+func TestRealTapesThroughTwoTiers(t *testing.T) {
+	m, ca := readMarket(t), testca.New(t.TempDir())
+	site := newSite(t, secureListener("tls", ca), user("branch", readsAll))
+	centre := site.startServer()
+	relay := startRelay(t, []string{centre.at("tls").url}, fmt.Sprintf("ca = %q\nuser = 'branch'\npassword = %q", ca.File, password),
+		secureListener("wss", ca), user("ann", readsAll)).at("wss")
+	ann := func(args ...string) []string { return as(t, "ann", append(args, "--ca", ca.File, ">")...) }
+	fast, everyTick, limited := relay.sub(ann()...), relay.sub(ann("--every-tick")...), relay.sub(ann("--max-rate", "5")...)
+	site.play("books.jsonl", "--speed", booksSpeed)
+	site.play("trades.jsonl")
+
+	m.check(t, "fast", fast)
+	assert.Equal(t, len(m.changes), m.check(t, "every tick", everyTick))
+	assert.Less(t, m.check(t, "rate-limited", limited), len(m.changes)/4, "its changes were not merged")
+	assert.Equal(t, m.final, booksOf(parseLines(t, strings.Join(relay.snap(ann()...), "\n")+"\n")))
+	centre.awaitMetric("spillway_subscriptions", 1)
 }

@@ -81,6 +81,13 @@ func (p *process) exits(code int) string {
 	return p.stdout.String()
 }
 
+// fails waits for the exit code of a failure, and for its reason.
+func (p *process) fails(pattern string) {
+	p.t.Helper()
+	p.exits(1)
+	p.logs(pattern)
+}
+
 // prints waits for a match in the standard output, and returns its groups.
 func (p *process) prints(pattern string) []string { p.t.Helper(); return p.match(&p.stdout, pattern) }
 

@@ -69,7 +69,7 @@ func TestReadyMeansThatTheMorningsStateIsCached(t *testing.T) {
 
 func TestSIGTERMDrainsASlowReader(t *testing.T) {
 	t.Parallel()
-	site := newSite(t, "[server]", `drain = "1m"`, "[limits]", `queued_per_client = "64 MiB"`)
+	site := newSite(t, "[server]", `drain = "10s"`, "[limits]", `queued_per_client = "64 MiB"`)
 	server := site.startServer()
 	reader := server.sub(">")
 	reader.stdout.stalled.Store(true)

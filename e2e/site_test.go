@@ -8,10 +8,12 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"os"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -36,10 +38,23 @@ func newSite(t *testing.T, settings ...string) *site {
 	return s
 }
 
-const anyPort = "tcp://127.0.0.1:0"
+const (
+	anyPort  = "tcp://127.0.0.1:0"
+	anyPorts = "[admin]\nlisten = '127.0.0.1:0'\n[[listener]]\nurl = '" + anyPort + "'\n"
+)
 
 func (s *site) settings(lines ...string) string {
-	return fmt.Sprintf("[admin]\nlisten = \"127.0.0.1:0\"\n[[listener]]\nurl = %q\n[bus]\nurl = %q\n%s\n", anyPort, s.bus, strings.Join(lines, "\n"))
+	return fmt.Sprintf("%s[bus]\nurl = %q\n%s\n", anyPorts, s.bus, strings.Join(lines, "\n"))
+}
+
+// reload applies other settings to one of the site's servers, and waits until it says so.
+func (s *site) reload(server *server, lines ...string) {
+	s.t.Helper()
+	const done = "msg=reloaded"
+	before := strings.Count(server.stderr.String(), done)
+	require.NoError(s.t, os.WriteFile(s.config, []byte(s.settings(lines...)), 0o600))
+	server.signal(syscall.SIGHUP)
+	await(s.t, "the reload", func() bool { return strings.Count(server.stderr.String(), done) > before })
 }
 
 func (s *site) pub(args ...string) *process {
@@ -66,6 +81,13 @@ func (s *site) startServer() *server {
 	return awaitServer(start(s.t, program(s.t, "fanout"), "--config", s.config))
 }
 
+// startRelay takes lines of configuration, which go on from the [upstream] table.
+func startRelay(t *testing.T, upstream []string, lines ...string) *server {
+	t.Helper()
+	settings := fmt.Sprintf("%s[upstream]\nurls = ['%s']\n%s\n", anyPorts, strings.Join(upstream, "', '"), strings.Join(lines, "\n"))
+	return awaitServer(start(t, program(t, "fanout"), "--config", writeFile(t, "relay.toml", settings)))
+}
+
 func awaitServer(p *process) *server {
 	p.t.Helper()
 	s := &server{process: p, url: p.logs(`msg=listening url=(tcp://\S+)\s`)[1], admin: p.logs(`msg=listening url=http://(\S+)\s`)[1]}
@@ -76,17 +98,29 @@ func awaitServer(p *process) *server {
 	return s
 }
 
+// at returns the server as clients of another of its listeners see it.
+func (s *server) at(scheme string) *server {
+	s.t.Helper()
+	return &server{s.process, s.logs(`msg=listening url=(` + scheme + `://\S+)\s`)[1], s.admin}
+}
+
+// run starts a command of spillway as a client of the server.
+func (s *server) run(command string, args ...string) *process {
+	s.t.Helper()
+	return spillway(s.t, slices.Concat([]string{command, "--server", s.url}, args)...)
+}
+
 // sub returns once the subscriber has had its snapshot.
 func (s *server) sub(args ...string) *process {
 	s.t.Helper()
-	p := spillway(s.t, slices.Concat([]string{"sub", "--json", "--server", s.url}, args)...)
+	p := s.run("sub", append([]string{"--json"}, args...)...)
 	p.prints(snapshotEnd)
 	return p
 }
 
-func (s *server) snap(pattern string) []string {
+func (s *server) snap(args ...string) []string {
 	s.t.Helper()
-	return lines(spillway(s.t, "snap", "--json", "--server", s.url, pattern).exits(0))
+	return lines(s.run("snap", append([]string{"--json"}, args...)...).exits(0))
 }
 
 func (s *server) dial(address string) net.Conn {

@@ -6,6 +6,8 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -107,10 +109,10 @@ func TestRefusals(t *testing.T) {
 		{User: "ann", Password: "right", Listener: lobby}:                   "not encrypted",
 		{Token: tokenOf(t, "ann"), Listener: lobby}:                         "not encrypted",
 		{Token: tokenOf(t, "ann"), Password: "right"}:                       "not both",
-		{Token: tokenOf(t, "cy"), User: "ann"}:                              `the token is for "cy", not for "ann"`,
+		{Token: tokenOf(t, "cy"), User: "ann"}:                              "the token is for 'cy', not for 'ann'",
 		{Token: tokenOf(t, "ann\n")}:                                        "does not print",
 		{Certificate: certificate("cy")}:                                    "not a user here",
-		{Certificate: certificate("bob"), User: "ann"}:                      `the certificate is for "bob"`,
+		{Certificate: certificate("bob"), User: "ann"}:                      "the certificate is for 'bob'",
 	} {
 		id, err := a.LogIn(t.Context(), c)
 		assert.ErrorContains(t, err, want, c)
@@ -206,6 +208,20 @@ func TestAFailedReloadChangesNothing(t *testing.T) {
 	broken.Users, broken.JWT.Secret, broken.JWT.Key = nil, "", "missing.pem"
 	require.ErrorContains(t, a.Reload(broken), "missing.pem")
 	logIn(t, a, Credentials{User: "ann", Password: "right"})
+}
+
+func TestATokenLastsWhileItsKeyIsInTheFile(t *testing.T) {
+	issuer, settings := testissuer.New(t, "1"), config.DefaultFanout()
+	settings.JWT.JWKSFile = filepath.Join(t.TempDir(), "keys.json")
+	require.NoError(t, os.WriteFile(settings.JWT.JWKSFile, issuer.KeySet(), 0o600))
+	a := start(t, settings)
+	id, _ := logIn(t, a, Credentials{Token: issuer.Token("ann", nil)})
+	for _, inFile := range []testissuer.Issuer{issuer, testissuer.New(t, "1")} {
+		require.NoError(t, os.WriteFile(settings.JWT.JWKSFile, inFile.KeySet(), 0o600))
+		require.NoError(t, a.Reload(settings))
+		_, err := a.Rights(id)
+		assert.Equal(t, inFile.Key.Key == issuer.Key.Key, err == nil, err)
+	}
 }
 
 func TestAKeySetIsKeptWhileItsAddressIs(t *testing.T) {

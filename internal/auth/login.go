@@ -22,7 +22,7 @@ func (a *Authority) LogIn(ctx context.Context, c Credentials) (Identity, error) 
 		return Identity{}, err
 	}
 	if c.User != "" && c.User != id.User {
-		return Identity{}, fmt.Errorf("the %s is for %.80q, not for %.80q", id.Method, id.User, c.User)
+		return Identity{}, fmt.Errorf("the %s is for '%.80s', not for '%.80s'", id.Method, id.User, c.User)
 	}
 	id.listener = c.Listener
 	// This sees any reload meanwhile, and builds the rights away from the loops.
@@ -46,7 +46,7 @@ func (a *Authority) identify(ctx context.Context, p *policy, c Credentials) (Ide
 	case c.Certificate != nil && door.certificates:
 		name := c.Certificate.Subject.CommonName
 		if p.accounts[name] == nil {
-			return Identity{}, fmt.Errorf("the certificate is for %.80q, who is not a user here", name)
+			return Identity{}, fmt.Errorf("the certificate is for '%.80s', who is not a user here", name)
 		}
 		return Identity{User: name, Method: Certificate, Expires: c.Certificate.NotAfter}, nil
 	case c.User != "":

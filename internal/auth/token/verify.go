@@ -71,7 +71,7 @@ func (t Token) Verify(keys Keys, terms Terms, now time.Time) (Claims, error) {
 		}
 		user, _ := claim(all, terms.UserClaim).(string)
 		if user == "" {
-			return Claims{}, fmt.Errorf("the token names no user in its %q claim", terms.UserClaim)
+			return Claims{}, fmt.Errorf("the token names no user in its %s claim", terms.UserClaim)
 		}
 		return Claims{User: user, Groups: texts(claim(all, terms.GroupsClaim)), Expires: standard.Expiry.Time(), Key: key}, nil
 	}

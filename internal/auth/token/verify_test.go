@@ -82,7 +82,7 @@ func TestTokensThatAreRefused(t *testing.T) {
 		with("iss", nil):     "another issuer",
 		with("aud", nil):     "audience",
 		with("aud", "other"): "audience",
-		with("sub", nil):     `no user in its "sub" claim`,
+		with("sub", nil):     `no user in its sub claim`,
 	} {
 		_, err := verify(text, keys, terms)
 		assert.ErrorContains(t, err, want)
