@@ -71,7 +71,7 @@ func DefaultFanout() *Fanout {
 			CachedBytes:     4 << 30,
 			Handshake:       Duration(5 * time.Second),
 			ClientSilence:   Duration(30 * time.Second),
-			ResumeBytes:     64 << 20,
+			ResumeBytes:     16 << 20,
 			ResumeWindow:    Duration(time.Minute),
 			PublishedBytes:  64 << 20,
 		},
