@@ -1,3 +1,4 @@
+import { overlap } from '../client/topics.js';
 import { Instrument } from './instrument.js';
 
 /** Selecting a field that nobody has gives one empty image for each topic, and no updates. */
@@ -112,7 +113,8 @@ export class Catalogue {
   heard(topic) {
     const quoted = this.#byTrades.get(topic);
     if (quoted) return quoted;
-    return this.#instruments.has(topic) || this.#eventTopics < MAX_EVENT_TOPICS ? [this.#list(topic, true)] : [];
+    const wanted = () => this.#eventTopics < MAX_EVENT_TOPICS && this.#patterns.some((pattern) => overlap(pattern, topic));
+    return this.#instruments.has(topic) || wanted() ? [this.#list(topic, true)] : [];
   }
 
   get all() {

@@ -4,7 +4,7 @@ import { directionOf, formatChange, formatValue, summarise, toNumber } from './f
 
 /** @typedef {import('./instrument.js').Instrument} Instrument */
 
-const FLASH_TIME = 350;
+const FLASH_TIME = 180;
 const TREND_SIZE = { width: 96, height: 20 };
 const TREND_POINTS = 60;
 

@@ -76,20 +76,27 @@ export class Follower {
     this.#past[0].set(topic.name, topic);
   }
 
-  /** The subscription selects fields. The change that a topic awaits may then be one that is never sent. */
-  #stopAwaiting() {
+  /**
+   * With a selection of fields, the change that a topic awaits may be one that is never sent.
+   * @param {'lagging' | null} lagging
+   */
+  #stopAwaiting(lagging) {
     for (const topic of this.awaiting) {
       if (topic.awaited === 0 || topic.adrift || topic.opaque || !topic.value) continue;
-      const { name, value: { fields }, origin, seq, stale, timeHigh, timeLow } = topic;
+      const { name, value: { fields }, origin, seq, timeHigh, timeLow } = topic;
+      const stale = topic.stale ?? lagging;
       topic.awaited = 0;
       this.tell({ topic: name, kind: 'image', fields, changed: fields, origin, seq, stale, timeHigh, timeLow });
       topic.show(stale);
     }
   }
 
-  /** @param {Place} place */
-  checkpoint({ epoch, state, events }) {
-    if (this.selective) this.#stopAwaiting();
+  /**
+   * @param {Place} place
+   * @param {'lagging' | null} lagging
+   */
+  checkpoint({ epoch, state, events }, lagging) {
+    if (this.selective) this.#stopAwaiting(lagging);
     this.awaiting.clear();
     if (!this.marked || epoch === NO_ID) return;
     this.#checkpointed = true;

@@ -228,7 +228,7 @@ export class Mirror {
       case Type.CHECKPOINT: {
         const token = reader.number();
         const place = { epoch: reader.id(), state: reader.number(), events: reader.number() };
-        this.#followers.forEach((follower) => follower.checkpoint(place));
+        this.#followers.forEach((follower) => follower.checkpoint(place, this.#lagging));
         return this.#onCheckpoint(token);
       }
       case Type.DENIED:

@@ -44,7 +44,7 @@ test('revoked data stays away across a resume, and returns when access does', as
 
 test('a token is renewed without a break, and a lapse is retried', async (t) => {
   const site = new Site(t);
-  const { url } = await site.server({ more: `${ann('')}[jwt]\nsecret = "${SECRET}"\n[server]\nheartbeat = "100ms"` });
+  const { url } = await site.server({ more: `${ann('')}[jwt]\nsecret = "${SECRET}"\n[server]\nheartbeat = "300ms"` });
   await assert.rejects(site.client(url, { token: tokenFor('ann', -5) }), { code: 'log-in' });
   let [asked, offline] = [0, false];
   /** @type {string[]} */

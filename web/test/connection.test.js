@@ -59,6 +59,17 @@ test('a handler may close its subscription, and frames on the way are skipped', 
   assert.deepEqual([count, await subscription.done, client.status.state], [1, null, 'connected']);
 });
 
+test("a handler's exception is the application's, and deliveries go on", async (t) => {
+  const { client, socket } = await scripted(t);
+  /** @type {unknown[]} */
+  const uncaught = [];
+  t.mock.method(globalThis, 'queueMicrotask', (/** @type {() => void} */ task) => Promise.resolve().then(task).catch((error) => uncaught.push(error.message)));
+  client.subscribe('x', ({ seq }) => (seq === 2 ? Promise.reject(new Error('2')) : assert.fail(String(seq))));
+  socket().receive(a.open(2, 'x'), ...oneTo(3).map((seq) => a.event(seq, {})));
+  await settle();
+  assert.deepEqual([uncaught, client.status.state], [['1', '2', '3'], 'connected']);
+});
+
 test('heartbeats need no timers, and a silent server is given up', async (t) => {
   const { client, socket, advance } = await scripted(t);
   const { now } = performance;

@@ -68,8 +68,9 @@ export class Site {
     };
     write(more);
     const program = run(this.t, 'fanout', ['--config', file]);
-    const [, address] = await program.says(/msg=listening url=(wss?:\S+)[^]*msg=ready/);
-    const [, admin] = await program.says(/url=(http:\S+)/);
+    const [, address] = await program.says(/msg=listening url=(wss?:\S+)\n/);
+    const [, admin] = await program.says(/url=(http:\S+)\n/);
+    await program.says(/msg=ready/);
     const reloads = () => program.output().split('msg=reloaded').length;
     return {
       ...program,

@@ -143,7 +143,7 @@ test('rate, fields and bandwidth change while live', async (t) => {
 
 test('a stuck handler makes state lag, and it recovers', async (t) => {
   const site = new Site(t);
-  const client = await site.client((await site.server({ more: '[server]\nheartbeat = "100ms"' })).url, { maxLag: 500 });
+  const client = await site.client((await site.server({ more: '[server]\nheartbeat = "300ms"' })).url, { maxLag: 500 });
   const log = new Log();
   client.subscribe('md.A', (delivery) => (log.handler(delivery), delivery.kind && until(() => client.status.lagging)));
   site.publisher().send(tick(1));
