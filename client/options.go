@@ -39,6 +39,7 @@ type Options struct {
 	// OnConnection gets the cause when the connection breaks or cannot be made, and nil when it is back.
 	OnConnection func(err error)
 	// OnReply gets the replies to messages whose reply-to is under [OwnInbox], except those that [Client.Request] awaits.
+	// It also gets a gap notice if some may have been lost.
 	OnReply message.Handler
 	// AfterBatch follows the deliveries that arrived together, which is the moment to redraw or flush.
 	AfterBatch func()

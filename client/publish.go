@@ -101,6 +101,9 @@ func (a *Author) offer(m *message.Message, done func(error)) (credit <-chan stru
 	case m.Kind == message.Update && a.written[m.Topic] != nil && a.written[m.Topic] != conn.outbox:
 		return nil, ErrNeedsImage
 	}
+	if earlier := a.written[m.Topic]; earlier != nil && earlier != conn.outbox && m.Kind != message.Event {
+		done = a.guard(m.Topic, earlier, done)
+	}
 	if credit, err = conn.publish(a.id, m, done); err != nil || m.Kind == message.Event {
 		return credit, err
 	}
@@ -111,6 +114,18 @@ func (a *Author) offer(m *message.Message, done func(error)) (credit <-chan stru
 		delete(a.written, m.Topic)
 	}
 	return nil, nil
+}
+
+// guard keeps a topic in need of an image if the one that is sent is refused.
+func (a *Author) guard(topic string, earlier *outbox, done func(error)) func(error) {
+	return func(err error) {
+		a.client.mutex.Lock()
+		if err != nil && a.written != nil {
+			a.written[topic] = earlier
+		}
+		a.client.mutex.Unlock()
+		done(err)
+	}
 }
 
 // Close ends the author, whose state goes stale unless it is lasting.

@@ -137,3 +137,19 @@ func TestNothingIsKeptForALaterConnection(t *testing.T) {
 	require.NoError(t, c.Publish(t.Context(), state("a", message.Image, "n", 2)))
 	require.NoError(t, c.Publish(t.Context(), state("a", message.Update, "n", 3)))
 }
+
+func TestARefusedImageLeavesItsTopicInNeedOfOne(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	bed.Settings.Limits.PublishedBytes = 4096
+	s := bed.Server()
+	network := testbed.NewProxy(t, s.URLs()[0])
+	back := make(chan error, 100)
+	c := testbed.Dial(t, network.URL, client.Options{OnConnection: func(err error) { back <- err }})
+	require.NoError(t, c.Publish(t.Context(), &message.Message{Topic: "q", Kind: message.Image, Fields: testbed.Number("bid", 1)}))
+	network.Cut()
+	network.Mend()
+	testbed.Until(t, func() bool { return testbed.Receive(t, back) == nil })
+	require.Error(t, c.Publish(t.Context(), &message.Message{Topic: "q", Kind: message.Image, Data: make([]byte, 8000)}))
+	require.ErrorIs(t, c.Publish(t.Context(), &message.Message{Topic: "q", Kind: message.Update, Fields: testbed.Number("ask", 1)}), client.ErrNeedsImage)
+}

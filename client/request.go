@@ -65,6 +65,10 @@ func (c *connection) addressReply(output []byte, m *message.Message) ([]byte, *m
 }
 
 func (c *connection) takeReply(d *message.Delivery) {
+	handle := c.client.options.OnReply
+	if d.Notice == message.NoticeGap && handle != nil {
+		handle(&message.Delivery{Notice: d.Notice, Cause: d.Cause, Lost: d.Lost})
+	}
 	if d.Kind != message.Event {
 		return
 	}
@@ -76,7 +80,7 @@ func (c *connection) takeReply(d *message.Delivery) {
 	c.mutex.Unlock()
 	if awaited != nil {
 		awaited <- reply
-	} else if handle := c.client.options.OnReply; handle != nil {
+	} else if handle != nil {
 		handle(reply)
 	}
 }

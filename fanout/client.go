@@ -14,6 +14,7 @@ type Client struct {
 	floor       floor
 
 	view          uint16            // of its format with all fields
+	selections    map[uint16]int    // the other views that it has, and how often
 	subscriptions map[uint32]uint32 // the first channel of each, or 0
 	plans         map[uint32]*plan
 	lastID        uint32
@@ -80,10 +81,10 @@ func (c *Client) shelveLane() {
 	(&writer{Client: c}).writeLane(false)
 }
 
-// Settle writes what it can, and reports whether no message is left waiting.
+// Settle writes what it can, and reports whether no message or notice is left waiting.
 func (c *Client) Settle() bool {
 	c.emptyLane()
-	return c.account.Pending == 0
+	return c.account.Pending == 0 && c.queue.len() == 0 && c.denials == nil && !c.owesNotice()
 }
 
 // Account returns what became of the messages that matched the client's subscriptions.

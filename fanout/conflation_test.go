@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/message"
 )
 
@@ -144,4 +145,42 @@ func TestAnEventThatExpiresInTheQueueIsWithheld(t *testing.T) {
 	r.catchUp()
 	require.Equal(t, []int{1}, v.numbers("orders"))
 	require.EqualValues(t, 1, r.engine.Stats().Account.Withheld)
+}
+
+func TestTheLimitOnAllQueuesNeverTakesTicksBackwards(t *testing.T) {
+	for _, kind := range []message.Kind{message.Image, message.Update} {
+		t.Run(kind.String(), func(t *testing.T) {
+			r, p := readyRig(t, fanout.Config{QueuedTotal: 20_000})
+			other, d := r.desk(), r.desk()
+			other.subscribe("news")
+			v := d.subscribeWith(fanout.Request{Patterns: []string{"a"}, EveryTick: true})
+			r.publish(p, "a", message.Image, number("n", 0))
+			r.run(100 * time.Millisecond)
+			other.stall()
+			d.stall()
+			r.publish(p, "news", message.Event)
+			r.run(100 * time.Millisecond)
+			n := 0
+			for range 140 {
+				n++
+				r.publish(p, "a", kind, number("n", n))
+			}
+			r.run(100 * time.Millisecond)
+			r.visits = 1 // as with more clients in line than one turn visits
+			for range 90 {
+				r.publish(p, "news", message.Event)
+			}
+			for range 3 {
+				n++
+				r.publish(p, "a", kind, number("n", n))
+			}
+			r.step(10 * time.Millisecond)
+			d.speed, d.window = unlimited, stream.MaxWindow
+			d.read()
+			r.catchUp()
+			got := v.numbers("a")
+			require.IsIncreasing(t, got)
+			require.Equal(t, n, got[len(got)-1])
+		})
+	}
 }

@@ -172,9 +172,14 @@ func (e *Engine) spreadGaps() {
 		return
 	}
 	for c := range e.allClients {
-		if c.patterns > 0 {
-			c.gaps.merge(e.gaps)
-			c.schedule()
+		for cause, patterns := range e.gaps {
+			for _, pattern := range patterns {
+				// Even the name of a topic is kept from those who may not have it.
+				if c.patterns > 0 && (message.HasWildcard(pattern) || c.may(pattern)) {
+					c.gaps.add(cause, []string{pattern})
+					c.schedule()
+				}
+			}
 		}
 	}
 	e.gaps = nil

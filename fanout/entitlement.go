@@ -55,6 +55,24 @@ func (c *Client) deny(id uint32, name string, channel uint32) {
 	c.schedule()
 }
 
+// denyForbidden gives notice of each pattern under which nothing is allowed, unless that is known.
+func (c *Client) denyForbidden(p *plan, known func(pattern string) bool) (work int) {
+	// A wildcard is compared with every rule. Past this the rest get no notice, only no data.
+	const mostWork = 200_000
+	for _, pattern := range p.patterns {
+		if work++; message.HasWildcard(pattern) {
+			if work > mostWork {
+				continue
+			}
+			work += c.entitlement.Rules.size()
+		}
+		if c.forbidden(pattern) && (known == nil || !known(pattern)) {
+			c.deny(p.id, pattern, 0)
+		}
+	}
+	return work
+}
+
 // Entitle changes what the client may have, at once: nothing more is written of a revoked
 // topic, not even what is queued, and the topics that are newly allowed follow as images.
 func (c *Client) Entitle(entitlement Entitlement) {
@@ -87,7 +105,8 @@ func (c *Client) recheck(p *plan, old *Rules) error {
 	e.stamp++
 	for number := range c.channelsOf(p.id) {
 		w, t := c.watcher(number)
-		if t.stamp = e.stamp; c.may(t.Name) {
+		if c.may(t.Name) {
+			t.stamp = e.stamp
 			if w.flags&opened != 0 && c.usage != nil && old.Grant(t.Name) != c.entitlement.Rules.Grant(t.Name) {
 				c.noteGiven(t)
 			}
@@ -100,11 +119,7 @@ func (c *Client) recheck(p *plan, old *Rules) error {
 		}
 		c.unwatch(number)
 	}
-	for _, pattern := range p.patterns {
-		if !message.IsReserved(pattern) && c.forbidden(pattern) && !old.Forbids(pattern) {
-			c.deny(p.id, pattern, 0)
-		}
-	}
+	c.denyForbidden(p, func(pattern string) bool { return message.IsReserved(pattern) || old.Forbids(pattern) })
 	_, err := c.expand(p, nil)
 	return err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/message"
 )
@@ -117,4 +118,46 @@ func TestUsageIsCountedByTheRuleThatAllowsIt(t *testing.T) {
 	write()
 	require.Equal(t, map[string]uint64{"md.x.>": 4, "md.>": 1}, d.session.Client.Usage())
 	require.ElementsMatch(t, []string{"md.x.> md.x.a", "md.> md.y", "revoked md.y"}, log)
+}
+
+func TestOneReloadCanRevokeATopicAndAllowAnother(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	d := r.desk()
+	d.entitle([]string{"a"}, nil)
+	v := d.subscribe("a", "b")
+	r.run(100 * time.Millisecond)
+	d.entitle([]string{"b"}, nil)
+	r.run(100 * time.Millisecond)
+	r.publish(p, "b", message.Event, number("n", 1))
+	r.run(time.Second)
+	require.Equal(t, []int{1}, v.numbers("b"))
+}
+
+func TestAGapNoticeNamesNoDeniedTopic(t *testing.T) {
+	config := fanout.Config{}
+	config.Cache.Topics = 1
+	r, p := readyRig(t, config)
+	r.tolerant = true
+	d := r.desk()
+	d.entitle([]string{"md.>"}, nil)
+	d.subscribe("md.a")
+	r.publish(p, "md.a", message.Image)
+	r.run(100 * time.Millisecond)
+	d.speed = 0
+	r.publish(p, "orders.acme.takeover", message.Event)
+	r.run(2 * time.Second)
+	require.NotContains(t, string(d.socket), "orders.acme")
+}
+
+func TestASuppliersDenialVoidsWhatIsQueued(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	d := r.desk()
+	v := d.subscribe("x")
+	r.run(100 * time.Millisecond)
+	d.stall()
+	r.publish(p, "x", message.Event, number("n", 1))
+	r.run(100 * time.Millisecond)
+	_ = r.engine.Apply(input.Input{Source: 1, Kind: input.Denied, Payload: []byte("x")}, r.network.Now())
+	r.catchUp()
+	require.Equal(t, []string{"snapshot-end", "denied x"}, v.story())
 }

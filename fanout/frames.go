@@ -107,6 +107,9 @@ func (fs *frames) frame(at address) frame {
 
 func (fs *frames) full() bool { return len(fs.of(fs.young).bytes) >= maxGeneration }
 
+// overfull can be so only within one change, when it is large and has very many selections.
+func (fs *frames) overfull() bool { return len(fs.of(fs.young).bytes) >= 16*maxGeneration }
+
 // swap forgets the older generation, which becomes the young one.
 func (fs *frames) swap() {
 	fs.young ^= generationBit

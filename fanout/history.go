@@ -21,7 +21,7 @@ type place uint64
 
 func (p place) chunk() uint64 { return uint64(p >> 32) }
 
-// history holds the recent events, and the counts of lost ones, for clients that come back.
+// history holds the recent events, and word of lost ones, for clients that come back.
 // Each entry points to the one before on its topic, so a replay costs what it finds.
 type history struct {
 	chunks  []chunk
@@ -42,13 +42,12 @@ type past struct {
 	moment
 	previous place
 	envelope []byte
-	lost     uint64
 	cause    message.Cause
 }
 
 const (
 	chunkSize = 64 << 10
-	// The previous place, the moment, and a word with the envelope's length or with the loss.
+	// The previous place, the moment, and a word with the envelope's length or the cause of a loss.
 	pastHeader = 4 * 8
 )
 
@@ -61,7 +60,7 @@ func (h *history) add(entry past) place {
 	}
 	c := &h.chunks[len(h.chunks)-1]
 	at := place((h.dropped+uint64(len(h.chunks)))<<32 | uint64(len(c.bytes)))
-	word := uint64(entry.cause)<<causeShift | entry.lost | uint64(len(entry.envelope))
+	word := uint64(entry.cause)<<causeShift | uint64(len(entry.envelope))
 	for _, number := range [...]uint64{uint64(entry.previous), entry.position, uint64(entry.time), word} {
 		c.bytes = binary.LittleEndian.AppendUint64(c.bytes, number)
 	}
@@ -100,9 +99,7 @@ func (h *history) at(p place) (entry past) {
 	bytes := h.chunks[p.chunk()-h.dropped-1].bytes[uint32(p):]
 	word := func(i int) uint64 { return binary.LittleEndian.Uint64(bytes[8*i:]) }
 	entry.previous, entry.position, entry.time = place(word(0)), word(1), int64(word(2))
-	if entry.cause = message.Cause(word(3) >> causeShift); entry.cause != message.Live {
-		entry.lost = word(3) & maxLost
-	} else {
+	if entry.cause = message.Cause(word(3) >> causeShift); entry.cause == message.Live {
 		entry.envelope = bytes[pastHeader:][:word(3)]
 	}
 	return entry

@@ -25,12 +25,12 @@ func (in *intake) Added(cached *cache.Topic) {
 	}
 	e.wildcards.Matching(cached.Name, func(plans map[*plan]struct{}) {
 		for p := range plans {
-			if p.stamp == e.stamp || !p.client.may(cached.Name) {
+			if p.stamp == e.stamp || p.ending || !p.client.may(cached.Name) {
 				continue
 			}
 			p.stamp = e.stamp
 			if err := p.client.roomForChannel(); err != nil {
-				e.endings = append(e.endings, ending{p, err})
+				p.ending, e.endings = true, append(e.endings, ending{p, err})
 			} else {
 				p.client.watch(p, cached, 0)
 			}
@@ -99,7 +99,7 @@ func (in *intake) Lost(cached *cache.Topic, count uint64) {
 
 func (e *Engine) lose(cached *cache.Topic, count uint64, cause message.Cause) {
 	t, f := e.topicOf(cached), frame{kind: frameLost, number: min(count, maxLost), cause: cause}
-	e.remember(t, cached.Name, past{lost: f.number, cause: cause})
+	e.remember(t, cached.Name, past{cause: cause})
 	e.spread(t.watchers, &f, nil)
 }
 
@@ -148,8 +148,9 @@ func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 			w.flags &^= unannounced
 			lanes.note(w.client, reference{announcement, w.channel})
 		}
-		if v.at == 0 {
-			v.at = e.frames.end(f, e.views.appendChange(e.frames.begin(), v, f, change))
+		if v.at == 0 && !e.encode(v, f, change) {
+			e.clients[w.client].shed(w, f)
+			continue
 		}
 		lanes.note(w.client, reference{v.at, w.channel})
 	}
@@ -157,4 +158,19 @@ func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 		e.visitLine(lanes.line.len(), math.MaxInt)
 		e.boundQueues()
 	}
+}
+
+// encode gives a view its frame of the change in hand, unless other selections have taken all the room.
+func (e *Engine) encode(v *view, f *frame, change *cache.Change) bool {
+	if v.fields != nil && change != nil && change.Opaque() { // there is nothing to select
+		whole := &e.views.all[e.views.index[viewKey{format: v.format}]]
+		if whole.stamp != e.stamp || whole.at == 0 {
+			whole.stamp, whole.moot = e.stamp, false
+			e.encode(whole, f, change)
+		}
+		v.at = whole.at
+	} else if v.fields == nil || !e.frames.overfull() {
+		v.at = e.frames.end(f, e.views.appendChange(e.frames.begin(), v, f, change))
+	}
+	return v.at != 0
 }

@@ -16,6 +16,7 @@ type plan struct {
 	patterns        []string // sorted, each once
 	asked, interval time.Duration
 	shaped          uint32 // times that its rests were all ended
+	ending          bool   // it is in the engine's list
 	stamp           uint64
 }
 
@@ -60,7 +61,7 @@ func (c *Client) keepPlan(p *plan) {
 // retire ends a plan that is not kept.
 func (c *Client) retire(p *plan) {
 	p.shaped++
-	c.engine.views.release(p.view)
+	c.releaseView(p.view)
 	for number := range c.channelsOf(p.id) {
 		w, _ := c.watcher(number)
 		w.flags &^= planned
@@ -124,23 +125,18 @@ func (c *Client) setInterval(p *plan, asked time.Duration) error {
 }
 
 func (c *Client) setFields(p *plan, fields []string) error {
-	views := &c.engine.views
-	view, err := views.use(c.format, fields)
+	view, err := c.useView(fields)
 	if err != nil {
 		return err
 	}
-	if views.release(p.view); view == p.view {
+	if c.releaseView(p.view); view == p.view {
 		return nil
 	}
 	p.view = view
 	for number := range c.channelsOf(p.id) {
 		w, t := c.watcher(number)
 		if w.view = view; t.State() != nil {
-			c.voidTicks(w)
-			c.conflate(w, 0, needsImage|urgent)
-			if w.flags&(everyTick|inSnapshot) == everyTick {
-				w.flags |= overflowed
-			}
+			c.reimage(w)
 		}
 	}
 	return nil

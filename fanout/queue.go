@@ -120,7 +120,7 @@ func (c *Client) dropOldest() {
 	w, topic := c.watcher(t.number)
 	switch oldest.kept.kind {
 	case frameLost:
-		t.upstream, t.cause = t.upstream+oldest.kept.number, oldest.kept.cause
+		t.addLoss(&oldest.kept.frame)
 	case frameState:
 		// The later ticks apply to the one dropped. The newest stays pending, to go as an image.
 		c.voidTicks(w)
@@ -136,6 +136,34 @@ func (c *Client) dropOldest() {
 	}
 }
 
+// reimage has a channel's state sent whole, in place of any ticks that are queued. Its lane must be empty.
+func (c *Client) reimage(w *watcher) {
+	c.voidTicks(w)
+	c.conflate(w, 0, needsImage|urgent)
+	if w.flags&(everyTick|inSnapshot) == everyTick {
+		w.flags |= overflowed
+	}
+}
+
+// shed deals with a change for which there is no room to make a frame.
+func (c *Client) shed(w *watcher, f *frame) {
+	if c.shelveLane(); f.kind == frameState {
+		c.reimage(w)
+		return
+	}
+	if t := c.tally(w.channel); f.kind == frameLost {
+		t.addLoss(f)
+	} else {
+		c.count(f)
+		t.overflow++
+	}
+	c.list(w)
+}
+
+func (l *loss) addLoss(f *frame) {
+	l.upstream, l.cause, l.cut = l.upstream+f.number, f.cause, l.cut || f.number == 0
+}
+
 // voidTicks counts a channel's queued state as lost.
 func (c *Client) voidTicks(w *watcher) {
 	if t := c.tallies[w.channel]; t != nil {
@@ -149,6 +177,9 @@ func (c *Client) voidTicks(w *watcher) {
 func (e *Engine) boundQueues() {
 	for ceiling := e.config.QueuedPerClient; e.queued > e.config.QueuedTotal; ceiling = ceiling * 3 / 4 {
 		for c := range e.allClients {
+			if c.queuedBytes > ceiling { // or an image could overtake the ticks in the lane
+				c.shelveLane()
+			}
 			for c.queuedBytes > ceiling {
 				c.dropOldest()
 			}
@@ -220,7 +251,7 @@ func (c *Client) reportWithoutChannel(t *tally) {
 	if t.loss != (loss{}) {
 		id := c.channels[t.number].subscription
 		sum := c.losses[id]
-		setIn(&c.losses, id, loss{sum.overflow + t.overflow, sum.upstream + t.upstream, max(sum.cause, t.cause), sum.cut})
+		setIn(&c.losses, id, loss{sum.overflow + t.overflow, sum.upstream + t.upstream, max(sum.cause, t.cause), sum.cut || t.cut})
 		t.loss = loss{}
 		c.schedule()
 	}

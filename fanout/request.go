@@ -10,8 +10,9 @@ import (
 
 // Limits on a request.
 const (
-	MaxInterval = time.Hour
-	MaxFields   = 1000
+	MaxInterval   = time.Hour
+	MaxFields     = 1000
+	MaxSelections = 64 // that one client has at once
 )
 
 // ErrOrder is in the error of a subscription whose id has been passed.

@@ -73,7 +73,8 @@ func (c *Client) replay(p *plan, from *Resume) (position uint64, work int) {
 func (e *Engine) recall(at place, v *view) *kept {
 	entry := e.history.at(at)
 	if entry.envelope == nil {
-		return &kept{frame: frame{kind: frameLost, number: entry.lost, cause: entry.cause}, body: v.format.AppendLost(nil, entry.lost, entry.cause)}
+		// It has no count, since the client may have had that already and could not tell.
+		return &kept{frame: frame{kind: frameLost, cause: entry.cause}, body: v.format.AppendLost(nil, 0, entry.cause)}
 	}
 	var event message.Envelope
 	_ = event.Decode(entry.envelope) // the cache has checked it

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/bus/sim"
 	"github.com/spillway/spillway/message"
 )
@@ -99,4 +100,66 @@ func TestTheHistoryAndItsTopicsAreReleased(t *testing.T) {
 	stats := r.engine.Stats()
 	require.Zero(t, stats.HistoryBytes)
 	require.Zero(t, stats.Cache.Names)
+}
+
+func TestAMovedClientLosesNothingWhileItsRequestWaits(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	for n := range 100_000 {
+		r.inject(message.Image, fmt.Sprintf("md.s%d.book", n), 7, 1)
+	}
+	d := r.desk()
+	for n := range 12 {
+		d.subscribe(fmt.Sprintf("md.*.halt%d", n))
+	}
+	v := d.subscribe("fills")
+	r.run(5 * time.Second)
+	d.probe()
+	r.run(40 * time.Millisecond)
+	r.publish(p, "fills", message.Event, number("n", 1))
+	r.run(40 * time.Millisecond)
+	d.session.Closed() // moved; another server has had the same input
+	r.config.Epoch += 2
+	r.engine.Configure(r.config)
+	for _, each := range d.views {
+		each.moved = true
+	}
+	d.reconnect()
+	for n := 2; n <= 30; n++ {
+		r.publish(p, "fills", message.Event, number("n", n))
+		r.run(100 * time.Millisecond)
+	}
+	require.Equal(t, upTo(30), v.numbers("fills"))
+}
+
+func TestAClientIsNotMovedWhileItIsOwedANotice(t *testing.T) {
+	r, _ := readyRig(t, fanout.Config{})
+	d := r.desk()
+	d.subscribe("fills")
+	r.run(100 * time.Millisecond)
+	d.stall()
+	for _, in := range []input.Input{{Kind: input.Gap, Payload: []byte(">")}, {Kind: input.RefreshStart}, {Kind: input.RefreshEnd}} {
+		in.Source = 999
+		_ = r.engine.Apply(in, r.network.Now())
+	}
+	r.run(100 * time.Millisecond)
+	require.True(t, r.engine.Whole())
+	require.True(t, d.session.Client.Behind())
+	require.False(t, d.session.Settled(), "it is owed a gap notice, and would be moved without it")
+}
+
+func TestResumingDoesNotCountALossTwice(t *testing.T) {
+	r, _ := readyRig(t, fanout.Config{})
+	d := r.desk()
+	v := d.subscribe("x")
+	r.run(100 * time.Millisecond)
+	r.inject(message.Event, "x", 7, 1)
+	r.inject(message.Event, "x", 7, 5)
+	r.run(100 * time.Millisecond)
+	d.reconnect()
+	r.run(100 * time.Millisecond)
+	var lost uint64
+	for _, each := range v.log {
+		lost += each.Lost
+	}
+	require.EqualValues(t, 3, lost, v.story())
 }

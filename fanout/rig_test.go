@@ -123,3 +123,9 @@ func (r *rig) catchUp() {
 	}
 	r.t.Fatalf("clients never caught up: %+v", r.engine.Stats())
 }
+
+// inject gives the engine a message from a source that is not on the network.
+func (r *rig) inject(kind message.Kind, topic string, origin, seq int) {
+	e := message.Envelope{Kind: kind, Topic: []byte(topic), Origin: message.Origin(origin), Seq: uint64(seq), Time: int64(seq)}
+	require.NoError(r.t, r.engine.Apply(input.Input{Source: 999, Kind: input.Message, Payload: e.Append(nil)}, r.network.Now()))
+}

@@ -2,6 +2,8 @@ package fanout_test
 
 import (
 	"fmt"
+	"runtime"
+	"strings"
 	"testing"
 	"time"
 
@@ -94,4 +96,46 @@ func TestAProbeIsAnsweredBehindAllThatIsOwed(t *testing.T) {
 		r.step(millisecond)
 	}
 	require.InDelta(t, 302, answeredAt, 1)
+}
+
+func TestSelectionsShareAnOpaqueBody(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	d := r.desk()
+	for n := range fanout.MaxSelections {
+		d.subscribeWith(fanout.Request{Patterns: []string{"doc"}, Shape: fanout.Shape{Fields: []string{fmt.Sprint("f", n)}}})
+	}
+	r.run(time.Second)
+	d.stall()
+	require.NoError(t, p.Publish(&message.Message{Topic: "doc", Kind: message.Image, Data: make([]byte, 900_000)}))
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	r.run(200 * time.Millisecond)
+	runtime.GC()
+	runtime.ReadMemStats(&after)
+	runtime.KeepAlive(r)
+	require.Less(t, after.HeapAlloc, before.HeapAlloc+16<<20)
+}
+
+func TestSelectionsAreLimitedAndALargeRecordReachesAllOfThem(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	var views []*view
+	for desk := range 2 {
+		d := r.desk()
+		for n := range fanout.MaxSelections + 1 {
+			views = append(views, d.subscribeWith(fanout.Request{Patterns: []string{"doc"}, Shape: fanout.Shape{Fields: []string{"text", fmt.Sprint(desk, n)}}}))
+		}
+	}
+	r.publish(p, "doc", message.Image)
+	r.run(time.Second)
+	text := message.String(strings.Repeat("x", 900_000))
+	r.publish(p, "doc", message.Update, message.Field{Name: "text", Value: text})
+	r.catchUp()
+	for i, v := range views {
+		if i%(fanout.MaxSelections+1) == fanout.MaxSelections {
+			require.Contains(t, v.ended.Text, "64 different selections")
+		} else {
+			require.True(t, text == v.values["doc"]["text"])
+		}
+	}
 }

@@ -65,7 +65,9 @@ func (c *Client) mayStart(s *snapshot) bool {
 	if !answered {
 		answered, _ = e.supplyOf(c.patternsOf(s.id))
 	}
-	if !answered || !e.snapshotsStart {
+	// Its events stand in the queue that the subscriptions before it need.
+	inTheWay := e.synced && c.queue.len() > 0 && len(c.subscriptions) > c.snapshots.len()
+	if !answered || !e.snapshotsStart && !inTheWay {
 		setIn(&e.gated, c, struct{}{})
 		return false
 	}

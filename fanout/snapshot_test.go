@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/bus/medium"
 	"github.com/spillway/spillway/message"
 )
@@ -116,4 +117,19 @@ func TestASnapshotWaitsForASourceThatIsBeingRefreshed(t *testing.T) {
 	story := v.story()
 	require.Len(t, story, 11)
 	require.Equal(t, "snapshot-end", story[10])
+}
+
+func TestAWaitingSnapshotHoldsUpNoOtherEvents(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	d := r.desk()
+	v := d.subscribe("fills")
+	r.run(100 * time.Millisecond)
+	_ = r.engine.Apply(input.Input{Source: 999, Kind: input.Joined}, r.network.Now())
+	d.subscribe("news")
+	r.run(40 * time.Millisecond)
+	r.publish(p, "news", message.Event)
+	r.run(40 * time.Millisecond)
+	r.publish(p, "fills", message.Event, number("n", 1))
+	r.run(1500 * time.Millisecond)
+	require.Equal(t, []int{1}, v.numbers("fills"))
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/spillway/spillway/internal/cache"
+	"github.com/spillway/spillway/internal/trie"
 	"github.com/spillway/spillway/message"
 )
 
@@ -17,6 +18,9 @@ func (c *Client) Subscribe(id uint32, request Request) (work int, err error) {
 		return 0, fmt.Errorf("%w, and %d follows %d", ErrOrder, id, c.lastID)
 	}
 	c.lastID = id
+	if request.Resume != nil { // a replay may overflow the queue
+		c.emptyLane()
+	}
 	p := plan{client: c, id: id}
 	if err := c.register(&p, &request); err != nil {
 		return 0, err
@@ -34,14 +38,7 @@ func (c *Client) Subscribe(id uint32, request Request) (work int, err error) {
 		c.unsubscribe(id)
 		return work, err
 	}
-	for _, pattern := range p.patterns {
-		if work++; message.HasWildcard(pattern) {
-			work += c.entitlement.Rules.size()
-		}
-		if c.forbidden(pattern) {
-			c.deny(id, pattern, 0)
-		}
-	}
+	work += c.denyForbidden(&p, nil)
 	if request.Resume != nil {
 		position, replayed := c.replay(&p, request.Resume)
 		c.snapshots.back().position, work = position, work+replayed
@@ -58,7 +55,7 @@ func (c *Client) register(p *plan, request *Request) (err error) {
 	if p.patterns = slices.Compact(request.Patterns); c.patterns+len(p.patterns) > e.config.Subscriptions {
 		return &LimitError{"subscriptions", e.config.Subscriptions, "subscriptions per client"}
 	}
-	if p.view, err = e.views.use(c.format, request.Fields); err != nil {
+	if p.view, err = c.useView(request.Fields); err != nil {
 		return err
 	}
 	if p.flags = planned; request.EveryTick {
@@ -103,16 +100,33 @@ func (c *Client) expand(p *plan, from *Resume) (work int, err error) {
 			e.cache.Unpin(t)
 		}
 	}
-	for _, pattern := range p.patterns {
-		if message.HasWildcard(pattern) {
-			work += e.held.Under(pattern, func(t *cache.Topic) {
-				if from != nil || !t.Vacant() {
-					add(t, 0)
-				}
-			})
+	work = e.heldUnder(p.patterns, func(t *cache.Topic) {
+		if from != nil || !t.Vacant() {
+			add(t, 0)
+		}
+	})
+	return work, err
+}
+
+// heldUnder visits each topic that a wildcard matches, perhaps more than once. Many
+// wildcards cost about as much as two visits to every topic, not one for each.
+func (e *Engine) heldUnder(patterns []string, visit func(*cache.Topic)) (work int) {
+	var rest trie.Trie[bool]
+	gathered := false
+	for _, pattern := range patterns {
+		switch {
+		case !message.HasWildcard(pattern):
+		case work <= e.cache.Stats().Names:
+			work += e.held.Under(pattern, visit)
+		default:
+			rest.Put(pattern, true)
+			gathered = true
 		}
 	}
-	return work, err
+	if gathered {
+		work += e.held.Under(">", func(t *cache.Topic) { rest.Matching(t.Name, func(bool) { visit(t) }) })
+	}
+	return work
 }
 
 func (c *Client) roomForChannel() error {

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/message"
@@ -121,4 +122,55 @@ func TestAnInvalidRequestIsRefused(t *testing.T) {
 		require.Equal(t, stream.CodeInvalid, v.ended.Code)
 		require.Contains(t, v.ended.Text, text)
 	}
+}
+
+func TestSubscriptionsPastTheirLimitTakeNoMoreMemory(t *testing.T) {
+	r, _ := readyRig(t, fanout.Config{TopicsPerClient: 2000})
+	d := r.desk()
+	for range 2000 {
+		d.subscribe("x.>")
+	}
+	r.run(time.Second)
+	var before, after runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&before)
+	for n := range 2000 { // one turn's input
+		r.inject(message.Image, fmt.Sprint("x.", n), 7, 1)
+	}
+	runtime.GC()
+	runtime.ReadMemStats(&after)
+	runtime.KeepAlive(r)
+	require.Less(t, after.HeapAlloc, before.HeapAlloc+20<<20)
+}
+
+func TestManyWildcardsCostAboutAsMuchAsTwo(t *testing.T) {
+	r, _ := readyRig(t, fanout.Config{})
+	const topics = 2000
+	for n := range topics {
+		r.inject(message.Image, fmt.Sprintf("md.s%d.x%d", n, n), 7, 1)
+	}
+	var patterns []string
+	for n := range 200 {
+		patterns = append(patterns, fmt.Sprint("md.*.x", n))
+	}
+	work, err := r.desk().session.Client.Subscribe(1, fanout.Request{Patterns: patterns})
+	require.NoError(t, err)
+	require.Less(t, work, 6*topics)
+	require.EqualValues(t, len(patterns), r.engine.Stats().Account.Matched)
+}
+
+func TestThousandsOfOriginsOnOneTopicAreKeptApartAndReleased(t *testing.T) {
+	r, _ := readyRig(t, fanout.Config{})
+	v := r.desk().subscribe("orders")
+	r.step(millisecond)
+	const origins = 10_000
+	for _, seq := range []int{1, 2, 2} {
+		for origin := range origins {
+			r.inject(message.Event, "orders", origin+1, seq)
+		}
+	}
+	require.NoError(t, r.engine.Apply(input.Input{Source: 999, Kind: input.Ended}, r.network.Now()))
+	r.catchUp()
+	require.Len(t, v.log, 1+2*origins)
+	require.Zero(t, r.engine.Stats().Cache.Topics)
 }

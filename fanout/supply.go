@@ -89,12 +89,26 @@ func (e *Engine) applyLoss(l input.Loss) {
 	}
 }
 
+// applyDenial follows the eviction of a topic's state. Its channels start afresh, in case it is allowed again.
 func (e *Engine) applyDenial(name string) {
 	cached := e.cache.Pin(name)
 	defer e.cache.Unpin(cached)
-	for _, w := range e.topicOf(cached).watchers {
-		c := e.clients[w.client]
-		c.deny(c.channels[w.channel].subscription, name, 0)
+	e.topicOf(cached).newest = 0
+	for _, was := range slices.Clone(e.topicOf(cached).watchers) {
+		c := e.clients[was.client]
+		c.shelveLane()
+		p := c.plan(c.channels[was.channel].subscription)
+		if was.flags&resting != 0 {
+			c.endRestsOf(p)
+		}
+		if was.flags&opened != 0 {
+			c.deny(p.id, name, was.channel)
+		} else if was.flags&exact != 0 {
+			c.deny(p.id, name, 0)
+		}
+		if c.unwatch(was.channel); was.flags&exact != 0 || !cached.Vacant() {
+			c.watch(p, cached, was.flags&exact)
+		}
 	}
 }
 

@@ -76,6 +76,27 @@ func (vs *views) release(number uint16) {
 	}
 }
 
+// useView counts a selection against the client's limit.
+func (c *Client) useView(fields []string) (uint16, error) {
+	number, err := c.engine.views.use(c.format, fields)
+	if err != nil || number == c.view {
+		return number, err
+	}
+	if setIn(&c.selections, number, c.selections[number]+1); len(c.selections) > MaxSelections {
+		c.releaseView(number)
+		return 0, &LimitError{"", MaxSelections, "different selections of fields per client"}
+	}
+	return number, nil
+}
+
+func (c *Client) releaseView(number uint16) {
+	if c.engine.views.release(number); number != c.view {
+		if c.selections[number]--; c.selections[number] == 0 {
+			deleteFrom(&c.selections, number)
+		}
+	}
+}
+
 func (v *view) selects(name string) bool {
 	_, selected := v.fields[name]
 	return selected || v.fields == nil

@@ -62,13 +62,13 @@ func (e Extensions) Without(tag Tag) Extensions {
 	if _, present := e.Get(tag); !present {
 		return e
 	}
-	var kept Extensions
+	var kept []byte
 	for t, v := range e.All() {
 		if t != tag {
-			kept = kept.add(t, v)
+			kept = appendExtension(kept, t, v)
 		}
 	}
-	return kept
+	return Extensions(kept)
 }
 
 func (e Extensions) add(tag Tag, value string) Extensions {

@@ -73,15 +73,14 @@ func (c *Cache) admit(from *source, as input.Kind, e *message.Envelope) (*record
 	case c.stats.Bytes+int64(len(e.Body)) > c.config.Bytes*7/8: // the rest is for held topics to grow into
 		return nil, c.refuse(from, name, c.bytesLimit())
 	}
-	r := c.add(name, e.Origin, from)
-	r.kind = message.Delete // until it is written
-	if e.Kind == message.Event {
-		r.kind = message.Event
-		if (from.joinedLate || message.IsReserved(name)) && as == input.Message {
-			r.Seq = e.Seq - 1
-		} else if from.joinedLate {
-			r.Seq = e.Seq
-		}
+	if e.Kind != message.Event {
+		return c.add(name, e.Origin, message.Delete, from), nil // until it is written
+	}
+	r := c.add(name, e.Origin, message.Event, from)
+	if (from.joinedLate || message.IsReserved(name)) && as == input.Message {
+		r.Seq = e.Seq - 1
+	} else if from.joinedLate {
+		r.Seq = e.Seq
 	}
 	return r, nil
 }

@@ -22,6 +22,11 @@ type Change struct {
 	WasStale message.Cause
 }
 
+// Opaque reports whether the change has a body that is not a record.
+func (c *Change) Opaque() bool {
+	return c.Kind == message.Event && c.Event.Opaque || c.Kind == message.Image && c.Topic.State().Data != nil
+}
+
 // Presenter turns changes into deliveries. The zero value is ready for use.
 type Presenter struct {
 	delivery               message.Delivery

@@ -20,7 +20,7 @@ func (c *Cache) dropState(name string, except *record) {
 	t := c.Pin(name)
 	defer c.Unpin(t)
 	for r := t.records; r != nil; {
-		if r == except || r.kind == message.Event {
+		if r == except {
 			r = r.next
 		} else {
 			c.drop(r)

@@ -120,9 +120,30 @@ func (c *Cache) gap(s *source, patterns []string) {
 	c.stats.Gaps++
 	c.setUnrefreshed(s, true)
 	c.listener.Gap(patterns, message.BusLoss)
-	s.each(func(r *record) {
+	for _, r := range s.records {
 		r.broken = message.BusLoss
-		c.settle(r.topic, nil, 0)
+	}
+	c.settleAll(s)
+}
+
+// settleAll settles each topic of a source's state once, however many of its origins the source carries.
+func (c *Cache) settleAll(s *source) {
+	var shared map[*Topic]bool
+	s.each(func(r *record) {
+		switch t := r.topic; {
+		case r.kind == message.Event:
+			if s.gone {
+				c.drop(r)
+			}
+		case !shared[t]:
+			if t.records.next != nil {
+				if shared == nil {
+					shared = map[*Topic]bool{}
+				}
+				shared[t] = true
+			}
+			c.settle(t, nil, 0)
+		}
 	})
 }
 
@@ -141,7 +162,7 @@ func (c *Cache) endRefresh(s *source) {
 
 func (c *Cache) setAbsent(s *source, cause message.Cause) {
 	s.absent = cause
-	s.each(func(r *record) { c.settle(r.topic, nil, 0) })
+	c.settleAll(s)
 }
 
 func (c *Cache) depart(s *source, cause message.Cause, now time.Time) {

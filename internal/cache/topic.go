@@ -9,7 +9,7 @@ import (
 
 // topicOverhead is the heap that a topic takes beside its record: itself, its name,
 // and its entries in the maps and indexes of the cache and of its listener.
-const topicOverhead = 320
+const topicOverhead = 336
 
 // Topic is one name in the cache.
 type Topic struct {
@@ -20,8 +20,11 @@ type Topic struct {
 
 	pins    int32
 	stale   message.Cause // as last told to the listener
-	records *record       // one for each origin
+	records *record       // of state, one for each origin
 	shown   *record       // nil if there is no value
+	// Of events, which thousands of clients may send to one topic: one origin's, and those of any others.
+	speaker  *record
+	speakers map[message.Origin]*record
 }
 
 // State returns the topic's current value, or nil if it has none.
@@ -45,7 +48,7 @@ func (t *Topic) Deletion() State {
 }
 
 // Vacant reports whether no origin holds the topic.
-func (t *Topic) Vacant() bool { return t.records == nil }
+func (t *Topic) Vacant() bool { return t.records == nil && t.speaker == nil && t.speakers == nil }
 
 // State is a value and the identity of its last change.
 type State struct {
@@ -107,7 +110,7 @@ func (r *record) spent() bool {
 		return false
 	}
 	for other := r.topic.records; other != nil; other = other.next {
-		if other.kind != message.Event && other.newer(r) {
+		if other.newer(r) {
 			return true
 		}
 	}
@@ -115,11 +118,45 @@ func (r *record) spent() bool {
 }
 
 func (t *Topic) recordOf(origin message.Origin) *record {
-	r := t.records
-	for r != nil && r.Origin != origin {
-		r = r.next
+	if t.speaker != nil && t.speaker.Origin == origin {
+		return t.speaker
 	}
-	return r
+	for r := t.records; r != nil; r = r.next {
+		if r.Origin == origin {
+			return r
+		}
+	}
+	return t.speakers[origin]
+}
+
+func (t *Topic) link(r *record) {
+	switch {
+	case r.kind != message.Event:
+		r.next, t.records = t.records, r
+	case t.speaker == nil:
+		t.speaker = r
+	case t.speakers == nil:
+		t.speakers = map[message.Origin]*record{r.Origin: r}
+	default:
+		t.speakers[r.Origin] = r
+	}
+}
+
+func (t *Topic) unlink(r *record) {
+	switch {
+	case r.kind != message.Event:
+		link := &t.records
+		for *link != r {
+			link = &(*link).next
+		}
+		*link = r.next
+	case t.speaker == r:
+		t.speaker = nil
+	default:
+		if delete(t.speakers, r.Origin); len(t.speakers) == 0 {
+			t.speakers = nil
+		}
+	}
 }
 
 // Pin returns the named topic, making it if need be, and keeps it until [Cache.Unpin].
@@ -144,11 +181,12 @@ func (c *Cache) Unpin(t *Topic) {
 	}
 }
 
-func (c *Cache) add(name string, origin message.Origin, from *source) *record {
+func (c *Cache) add(name string, origin message.Origin, kind message.Kind, from *source) *record {
 	t := c.Pin(name)
 	first := t.Vacant()
-	r := &record{topic: t, next: t.records}
-	r.Origin, t.records = origin, r
+	r := &record{topic: t, kind: kind}
+	r.Origin = origin
+	t.link(r)
 	from.carry(r)
 	c.stats.Topics++
 	c.recount(r)
@@ -173,11 +211,7 @@ func (c *Cache) drop(r *record) {
 
 // unlink takes a record off its topic, but leaves the pin that it held.
 func (c *Cache) unlink(r *record) {
-	link := &r.topic.records
-	for *link != r {
-		link = &(*link).next
-	}
-	*link = r.next
+	r.topic.unlink(r)
 	r.source.forget(r)
 	c.stats.Topics--
 	c.stats.Bytes -= int64(r.memory)
@@ -188,7 +222,7 @@ func (c *Cache) unlink(r *record) {
 func (c *Cache) settle(t *Topic, written *record, kind message.Kind) {
 	var best *record
 	for r := t.records; r != nil; r = r.next {
-		if r.Stale = r.cause(); r.kind != message.Event && !r.spent() && (best == nil || r.beats(best)) {
+		if r.Stale = r.cause(); !r.spent() && (best == nil || r.beats(best)) {
 			best = r
 		}
 	}

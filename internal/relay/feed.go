@@ -1,6 +1,7 @@
 package relay
 
 import (
+	"slices"
 	"strings"
 	"sync"
 
@@ -19,15 +20,17 @@ type feed struct {
 	opened  map[*order]struct{}
 	topics  map[string]*held
 	byName  trie.Trie[*held]
+	orphans bool // some topic has outlived the orders that brought it
 	scratch []byte
 }
 
 // held is the identity of the state that the cache has been given.
 type held struct {
-	topic  string
-	origin message.Origin
-	seq    uint64
-	events bool // the topic has had some too
+	topic    string
+	origin   message.Origin
+	seq      uint64
+	events   bool     // the topic has had some too
+	carriers []*order // that have brought it
 	// spare is a later image, from a snapshot that overtook the ticks of an older order.
 	spare *message.Delivery
 }
@@ -94,17 +97,37 @@ func (f *feed) lose(o *order) (told bool) {
 func (f *feed) withdraw(o *order) {
 	f.orders.Delete(o.pattern)
 	delete(f.opened, o)
+	f.settle(o)
+	o.marked = false
+}
+
+// conclude follows an order's snapshot.
+func (f *feed) conclude(o *order, complete bool) {
+	if o.supply.Complete = complete; complete && f.orphans {
+		f.settle(o)
+	}
+	f.supply(o, complete)
+}
+
+// settle evicts the topics under an order that no open one carries or may yet bring.
+func (f *feed) settle(o *order) {
+	_, open := f.opened[o]
 	var topics []*held
 	f.byName.Under(o.pattern, func(h *held) { topics = append(topics, h) })
 	for _, h := range topics {
-		switch oldest := f.oldest(h.topic, false); {
-		case oldest == nil:
+		h.carriers = slices.DeleteFunc(h.carriers, func(carrier *order) bool { return carrier == o && !open })
+		awaited := false
+		f.orders.Matching(h.topic, func(other *order) { awaited = awaited || !other.supply.Complete })
+		switch {
+		case len(h.carriers) == 0 && !awaited:
 			f.evict(h.topic)
-		case h.spare != nil:
+		case len(h.carriers) == 0: // nothing keeps it up to date meanwhile
+			f.orphans = true
+			f.setStatus(h, message.Disconnected)
+		case h.spare != nil && !open:
 			f.takeState(h.spare)
 		}
 	}
-	o.marked = false
 }
 
 // oldest returns the first of the open orders that match a topic, or of those that have had their mark.
@@ -136,6 +159,10 @@ func (f *feed) connection(err error) {
 func (f *feed) reply(d *message.Delivery) {
 	f.mutex.Lock()
 	defer f.mutex.Unlock()
+	if d.Notice != 0 {
+		f.emit(input.Missed, input.Loss{Name: message.Inbox + ".>", Cause: d.Cause}.Append(nil))
+		return
+	}
 	d.Topic = message.Inbox + strings.TrimPrefix(d.Topic, client.OwnInbox)
 	f.forward(input.Message, d, d.Kind, d.Fields)
 }

@@ -40,6 +40,7 @@ type Relay struct {
 	orders    map[string]*order
 	unplaced  []*order
 	lastOrder uint64
+	crowded   bool // the upstream has refused an order, so idle ones must make room
 
 	feed         feed
 	refreshAsked atomic.Bool
@@ -160,7 +161,7 @@ func (r *Relay) review(now time.Time) (cancelled []*order) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	maps.DeleteFunc(r.orders, func(_ string, o *order) bool {
-		if o.wanters == 0 && now.Sub(o.idle) >= r.linger && !slices.Contains(r.unplaced, o) {
+		if o.wanters == 0 && (r.crowded || now.Sub(o.idle) >= r.linger) && !slices.Contains(r.unplaced, o) {
 			cancelled = append(cancelled, o)
 			return true
 		}
@@ -169,6 +170,7 @@ func (r *Relay) review(now time.Time) (cancelled []*order) {
 		}
 		return false
 	})
+	r.crowded = false
 	return cancelled
 }
 
@@ -206,5 +208,5 @@ func (r *Relay) refused(o *order, why error) {
 	}
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	o.retryAt = time.Now().Add(retryInterval)
+	o.retryAt, r.crowded = time.Now().Add(retryInterval), true
 }

@@ -109,6 +109,9 @@ func TestWhatTheRelayMayNotHaveIsDeniedBelow(t *testing.T) {
 	entitle("c")
 	require.NoError(t, root.Reload(new(bed.Settings)))
 	feed.Expect("denied a")
+	entitle("a")
+	require.NoError(t, root.Reload(new(bed.Settings)))
+	feed.Expect("image a")
 }
 
 // watcher holds a subscription to every tick, and notes anything missed or repeated.
@@ -209,4 +212,27 @@ func TestOverlappingPatternsComeAndGoOverALinkThatBreaks(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestATopicDeletedDuringAnOutageGoesWhateverOrderBroughtIt(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	p, root := bed.Publisher(), bed.Server()
+	bed.Settings.Limits.ResumeWindow = config.Duration(10 * time.Millisecond)
+	network := testbed.NewProxy(t, root.URLs()[0])
+	relay := bed.Relay(network.URL)
+	require.NoError(t, p.Image("x.a", testbed.Number("n", 1)))
+	root.Await("bus_messages_total", 1)
+	old := testbed.Subscribe(t, relay.Dial(client.Options{}), "x.a")
+	old.Expect(`image x.a {"n":1}`, "snapshot-end")
+	network.Cut()
+	old.Expect("stale x.a disconnected")
+	f := testbed.Subscribe(t, relay.Dial(client.Options{}), "x.*")
+	relay.Await("upstream_patterns", 2)
+	old.Close()
+	relay.Await("upstream_patterns", 1)
+	require.NoError(t, p.Delete("x.a"))
+	root.Await("bus_messages_total", 2)
+	network.Mend()
+	f.Expect("snapshot-end")
 }

@@ -1,6 +1,8 @@
 package relay
 
 import (
+	"slices"
+
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/message"
 )
@@ -32,12 +34,19 @@ func (f *feed) take(o *order, d *message.Delivery) {
 		}
 	case !o.marked && h != nil && d.Origin == h.origin && d.Seq > h.seq && f.oldest(d.Topic, true) != nil:
 		h.spare = d.Clone()
+		h.carriedBy(o)
 	default:
-		f.takeState(d)
+		f.takeState(d).carriedBy(o)
 	}
 }
 
-func (f *feed) takeState(d *message.Delivery) {
+func (h *held) carriedBy(o *order) {
+	if !slices.Contains(h.carriers, o) {
+		h.carriers = append(h.carriers, o)
+	}
+}
+
+func (f *feed) takeState(d *message.Delivery) *held {
 	h := f.topics[d.Topic]
 	if h == nil {
 		h = &held{topic: d.Topic}
@@ -46,7 +55,7 @@ func (f *feed) takeState(d *message.Delivery) {
 	}
 	switch same := h.origin == d.Origin; {
 	case same && d.Seq < h.seq:
-		return
+		return h
 	case same && d.Seq == h.seq+1 && d.Kind == message.Update:
 		f.forward(input.Message, d, message.Update, d.Changed)
 	case same && d.Seq == h.seq:
@@ -57,6 +66,7 @@ func (f *feed) takeState(d *message.Delivery) {
 	if h.origin, h.seq = d.Origin, d.Seq; h.spare != nil && (h.spare.Origin != h.origin || h.spare.Seq <= h.seq) {
 		h.spare = nil
 	}
+	return h
 }
 
 func (f *feed) takeNotice(o *order, h *held, d *message.Delivery) {
@@ -67,13 +77,13 @@ func (f *feed) takeNotice(o *order, h *held, d *message.Delivery) {
 		}
 	case message.NoticeSnapshotEnd:
 		o.marked, o.answered = true, true
-		f.supply(o, !d.Incomplete)
+		f.conclude(o, !d.Incomplete)
 	case message.NoticeComplete:
-		f.supply(o, true)
+		f.conclude(o, true)
 	case message.NoticeDenied:
 		if !message.HasWildcard(d.Topic) && o.answered {
-			f.emit(input.Denied, []byte(d.Topic))
 			f.evict(d.Topic)
+			f.emit(input.Denied, []byte(d.Topic))
 		}
 		if d.Topic == o.pattern {
 			f.setDenied(o, true)

@@ -3,7 +3,6 @@
 package server
 
 import (
-	"context"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -138,17 +137,20 @@ func (s *Server) tellShards(task func(*shard)) {
 	}
 }
 
-// askShards runs a function on each loop.
+// askShards runs a function on each loop. One that does not answer in time still runs it later.
 func askShards[T any](s *Server, question func(*shard) T) ([]T, error) {
-	ctx, cancel := context.WithTimeout(context.Background(), askLimit)
-	defer cancel()
-	answers := make([]T, 0, len(s.shards))
+	replies := make([]chan T, len(s.shards))
 	for index, shard := range s.shards {
-		answer, err := loop.Ask(ctx, shard.loop, func() T { return question(shard) })
-		if err != nil {
+		replies[index] = make(chan T, 1)
+		shard.loop.Post(func() { replies[index] <- question(shard) })
+	}
+	answers, limit := make([]T, len(s.shards)), time.After(askLimit)
+	for index, reply := range replies {
+		select {
+		case answers[index] = <-reply:
+		case <-limit:
 			return nil, fmt.Errorf("event loop %d has not answered within %v", index, askLimit)
 		}
-		answers = append(answers, answer)
 	}
 	return answers, nil
 }

@@ -8,9 +8,10 @@ import (
 
 // The stages of a shutdown, as fractions of the time for draining.
 const (
-	// A server that was started just before this one stopped needs this long to have the events that clients will ask it for.
-	firstMove = 0.4
-	lastMove  = 0.7
+	// A server that was started just before this one stopped needs a while to have the events that clients will ask it for.
+	firstMove   = 0.4
+	longestWait = 2 * time.Second
+	lastMove    = 0.7
 	// After this no more input is taken, so that slow clients can catch up.
 	endOfInput = 0.75
 	// Few clients need not be spread over the whole time.
@@ -33,9 +34,10 @@ func (s *Server) stop() {
 	s.stopping.Store(true)
 	start, length := time.Now(), float64(s.settings.Load().Server.Drain)
 	at := func(fraction float64) time.Time { return start.Add(time.Duration(fraction * length)) }
+	from := start.Add(min(at(firstMove).Sub(start), longestWait))
 	s.door.close()
 	s.tellShards(func(shard *shard) {
-		shard.drain, shard.nextSweep = &drain{from: at(firstMove), until: at(lastMove), clients: len(shard.connections)}, time.Time{}
+		shard.drain, shard.nextSweep = &drain{from: from, until: at(lastMove), clients: len(shard.connections)}, time.Time{}
 	})
 	s.awaitDrained(at(endOfInput))
 	if s.source != nil {

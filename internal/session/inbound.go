@@ -20,6 +20,9 @@ const (
 	// maxWaiting bounds the requests that wait behind a client's own costly ones.
 	maxWaiting = 32 << 20
 
+	// maxLookBack is beyond any history, and far from overflowing.
+	maxLookBack = 100_000 * time.Hour
+
 	// A wildcard can cost a visit to every topic. Each visit is charged several times what it
 	// takes, and a client in debt beyond the allowance waits, so that it cannot hog the loop.
 	chargePerTopic = time.Microsecond
@@ -181,6 +184,9 @@ func (s *Session) subscribe(payload []byte, now time.Time) error {
 	id, request, err := stream.ReadSubscribe(payload)
 	if err != nil {
 		return fmt.Errorf("subscribe: %w", err)
+	}
+	if request.Resume != nil { // the client measured it after the welcome, however long ago that now is
+		request.Resume.LookBack = min(request.Resume.LookBack, maxLookBack) + now.Sub(s.welcomed)
 	}
 	work, err := s.Client.Subscribe(id, request)
 	if errors.Is(err, fanout.ErrOrder) { // an answer would seem to end the earlier subscription of that number

@@ -138,9 +138,11 @@ func (s *Session) authorize(m *message.Message) error {
 		return errors.New("a reply must be an event")
 	}
 	// Otherwise a client could have a service write where it may not itself.
-	if to, asks := m.Extensions.Get(message.TagReplyTo); asks && (!strings.HasPrefix(to, s.grant.Inbox+".") || message.CheckTopic(to) != nil) {
-		if err := s.mayPublish(to); err != nil {
-			return err
+	for tag, to := range m.Extensions.All() {
+		if tag == message.TagReplyTo && (!strings.HasPrefix(to, s.grant.Inbox+".") || message.CheckTopic(to) != nil) {
+			if err := s.mayPublish(to); err != nil {
+				return err
+			}
 		}
 	}
 	if _, signed := m.Extensions.Get(message.TagUser); !s.grant.Relay || !signed {

@@ -42,6 +42,7 @@ type Session struct {
 	phase     phase
 	grant     Grant
 	renewing  bool
+	welcomed  time.Time
 	since     time.Time // the start of the phase, or while open the last read
 
 	outbound
@@ -68,7 +69,7 @@ func (s *Session) Admit(grant Grant, now time.Time) {
 		s.Regrant(grant)
 		s.control(stream.AppendNumber(nil, stream.TypeRenewed, stream.Micros(life)))
 	case loggingIn:
-		s.phase, s.since, s.allowed = open, now, publishWindow
+		s.phase, s.since, s.welcomed, s.allowed = open, now, now, publishWindow
 		s.Client = s.engine.Attach((*output)(s), stream.Format{}, fanout.Entitlement{})
 		s.Regrant(grant)
 		s.control(stream.Welcome{
