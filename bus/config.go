@@ -68,7 +68,7 @@ type Config struct {
 	NoSpin bool
 	Logger *slog.Logger // nil means [slog.Default]
 
-	dedicated bool // see udp.Options
+	patience func() time.Duration // see udp.Options
 }
 
 // Group is a multicast group for the topics that match any of some patterns.

@@ -5,6 +5,7 @@ import (
 	"net"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/bus/receiver"
@@ -15,6 +16,13 @@ type Sink interface {
 	Receive(input.Input)
 	// Flush ends each batch. It also comes several times a second when there is no input.
 	Flush()
+}
+
+// A PatientSink has its feed wait on a thread of its own, and wake less often when it is busy.
+type PatientSink interface {
+	Sink
+	// Patience returns how long the next input may wait to be read.
+	Patience() time.Duration
 }
 
 // A Feed is the raw, ordered input of every publisher on some groups, from which Spillway's
@@ -35,7 +43,10 @@ func OpenFeed(c Config, patterns []string, sink Sink) (*Feed, error) {
 	if sink == nil {
 		return nil, errors.New("a feed needs a sink")
 	}
-	c.NoSpin, c.dedicated = true, true // a server has better uses for its processor time, and threads to spare
+	if patient, ok := sink.(PatientSink); ok {
+		c.patience = patient.Patience
+	}
+	c.NoSpin = true // a server has better uses for the processor
 	f, err := newFeed(c, patterns)
 	if err == nil {
 		f.run(patterns, sink)

@@ -36,7 +36,8 @@ func (e *Engine) Attach(conn Conn, format Format, entitlement Entitlement) *Clie
 		c.slot, e.free = e.free[last], e.free[:last]
 		e.clients[c.slot] = c
 	} else {
-		e.clients, e.lanes.bySlot = append(e.clients, c), append(e.lanes.bySlot, lane{})
+		e.clients = append(e.clients, c)
+		e.lanes.add()
 	}
 	return c
 }

@@ -88,9 +88,10 @@ type Engine struct {
 	refused gaps // to give at the next tick
 	rests   rests
 
-	queued   int64   // bytes in all clients' queues, each shared frame once
-	departed Account // of the clients that have gone
-	buffer   []byte  // the bytes of the client being written
+	queued   int64       // bytes in all clients' queues, each shared frame once
+	departed Account     // of the clients that have gone
+	buffer   []byte      // the bytes of the client being written
+	lane     []reference // and its references
 	body     []byte
 }
 
@@ -145,6 +146,7 @@ func (e *Engine) Tick(now time.Time) (refresh bool) {
 	e.refused = nil
 	e.frames.shrink()
 	e.lanes.shrink()
+	e.lane = emptied(e.lane)
 	e.expireHistory(e.config.ResumeWindow)
 	e.wakeGated()
 	for c := range e.allClients {
@@ -195,6 +197,9 @@ func (e *Engine) Deadline() (at time.Time, due bool) {
 	}
 	return time.Time{}, false
 }
+
+// Waiting returns the number of clients in line for a visit.
+func (e *Engine) Waiting() int { return e.lanes.line.len() }
 
 // Synced reports whether the cache has had its first refresh.
 func (e *Engine) Synced() bool { return e.synced }

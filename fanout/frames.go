@@ -48,7 +48,7 @@ const (
 	kindBits   = 3
 	usualBody  = 4 << 10
 	// At this size the engine stops taking input until it has visited every client.
-	maxGeneration = 4 << 20
+	maxGeneration = 8 << 20
 )
 
 // frames holds the encoded bodies that lanes refer to. New ones go into one generation while
@@ -57,6 +57,7 @@ const (
 type frames struct {
 	generations [2]generation
 	young       address // 0 or generationBit
+	fetched     byte    // keeps the compiler from leaving out the loads
 	peak        int     // of a generation, since the last tick
 }
 
@@ -93,6 +94,19 @@ func (fs *frames) body(at address) (frameKind, []byte) {
 	return frameKind(word & (1<<kindBits - 1)), bytes[4:][:word>>kindBits]
 }
 
+// fetch loads the first cache lines of some frames. No load depends on another,
+// so memory serves them together, where copying would wait for each in turn.
+func (fs *frames) fetch(references []reference) {
+	const cacheLine = 64
+	var sum byte
+	for _, r := range references {
+		bytes := fs.of(r.frame).bytes[r.frame&^generationBit+8:]
+		last := len(bytes) - 1
+		sum += bytes[0] + bytes[min(cacheLine, last)] + bytes[min(2*cacheLine, last)]
+	}
+	fs.fetched = sum
+}
+
 func (fs *frames) frame(at address) frame {
 	kind, _ := fs.body(at)
 	detail := binary.LittleEndian.Uint64(fs.of(at).bytes[at&^generationBit:])
@@ -108,7 +122,7 @@ func (fs *frames) frame(at address) frame {
 func (fs *frames) full() bool { return len(fs.of(fs.young).bytes) >= maxGeneration }
 
 // overfull can be so only within one change, when it is large and has very many selections.
-func (fs *frames) overfull() bool { return len(fs.of(fs.young).bytes) >= 16*maxGeneration }
+func (fs *frames) overfull() bool { return len(fs.of(fs.young).bytes) >= 8*maxGeneration }
 
 // swap forgets the older generation, which becomes the young one.
 func (fs *frames) swap() {

@@ -3,8 +3,8 @@ package fanout
 import "github.com/spillway/spillway/internal/grow"
 
 const (
-	// A block of references and its link fill two cache lines.
-	blockSize = 15
+	// A block fills two cache lines. Its last place holds the start of the next block.
+	blockSize = 16
 	// Beyond one for each client, this many make the engine stop taking input until it has visited them all.
 	maxBlocks = 1 << 16
 )
@@ -15,31 +15,31 @@ type reference struct {
 	channel uint32
 }
 
-type block struct {
-	references [blockSize]reference
-	next       uint32
-	count      uint32
-}
-
 // lane is a list of blocks: what has come for a client since its last visit.
 type lane struct {
-	first, last uint32 // 0 if there is none
-	waiting     bool   // the client is in the line
+	first   uint32 // the start of its first block, or 0
+	next    uint32 // the place for the next reference; that of a link if the block is full or there is none
+	waiting bool   // the client is in the line
 }
 
 // lanes holds every client's lane, and the line in which clients wait for a visit.
+// Noting a reference only stores to its block, so it never waits for that memory.
 type lanes struct {
 	bySlot     []lane
 	line       fifo[uint32] // of slots
-	blocks     []block      // block 0 is always full, and is in no lane
-	free       uint32       // the first of a list
-	used, peak int          // the peak is since the last shrink
+	references []reference  // in blocks, of which the first is in no lane
+	free       []uint32     // the starts of blocks
+	used, peak int          // blocks; the peak is since the last shrink
 }
 
+const link = blockSize - 1
+
 func (ls *lanes) init() {
-	ls.blocks, ls.free = []block{{count: blockSize}}, 0
+	ls.references, ls.free = make([]reference, blockSize), nil
 	ls.line.keep = true
 }
+
+func (ls *lanes) add() { ls.bySlot = append(ls.bySlot, lane{next: link}) }
 
 // join puts a client in the line, unless it is there.
 func (ls *lanes) join(slot uint32) {
@@ -56,54 +56,52 @@ func (ls *lanes) next() (slot uint32) {
 }
 
 func (ls *lanes) note(slot uint32, r reference) {
-	b := &ls.blocks[ls.bySlot[slot].last]
-	if b.count >= blockSize {
-		b = ls.extend(slot)
+	l := &ls.bySlot[slot]
+	if l.next%blockSize == link {
+		ls.extend(slot)
 	}
-	b.references[b.count] = r
-	b.count++
+	ls.references[l.next] = r
+	l.next++
 }
 
-func (ls *lanes) extend(slot uint32) *block {
-	index := ls.free
-	if index == 0 {
-		index, ls.blocks = uint32(len(ls.blocks)), append(grow.Room(ls.blocks, 1), block{})
+func (ls *lanes) extend(slot uint32) {
+	l, start := &ls.bySlot[slot], uint32(len(ls.references))
+	if last := len(ls.free) - 1; last >= 0 {
+		start, ls.free = ls.free[last], ls.free[:last]
+	} else {
+		ls.references = grow.Room(ls.references, blockSize)[:start+blockSize]
 	}
-	b, l := &ls.blocks[index], &ls.bySlot[slot]
-	ls.free, b.next, b.count = b.next, 0, 0
+	if ls.references[l.next].channel = start; l.first == 0 {
+		l.first = start
+		ls.join(slot)
+	}
+	l.next = start
 	ls.used++
 	ls.peak = max(ls.peak, ls.used)
-	if l.first == 0 {
-		l.first = index
-		ls.join(slot)
-	} else {
-		ls.blocks[l.last].next = index
-	}
-	l.last = index
-	return b
 }
 
-// take removes the first block of a lane, and returns its references, which last until the next note.
-func (ls *lanes) take(slot uint32) []reference {
+// take empties a lane, and appends its references.
+func (ls *lanes) take(slot uint32, dst []reference) []reference {
 	l := &ls.bySlot[slot]
-	index := l.first
-	if index == 0 {
-		return nil
+	for start := l.first; start != 0; {
+		ls.free = append(ls.free, start)
+		ls.used--
+		if l.next-start < blockSize {
+			dst = append(dst, ls.references[start:l.next]...)
+			break
+		}
+		dst = append(dst, ls.references[start:start+link]...)
+		start = ls.references[start+link].channel
 	}
-	b := &ls.blocks[index]
-	if l.first = b.next; l.first == 0 {
-		l.last = 0
-	}
-	b.next, ls.free = ls.free, index
-	ls.used--
-	return b.references[:b.count]
+	l.first, l.next = 0, link
+	return dst
 }
 
 func (ls *lanes) full() bool { return ls.used >= maxBlocks+len(ls.bySlot) }
 
 // shrink gives back what a burst took.
 func (ls *lanes) shrink() {
-	if ls.used == 0 && len(ls.blocks) > 4*(ls.peak+len(ls.bySlot)) {
+	if ls.used == 0 && len(ls.free) > 4*(ls.peak+len(ls.bySlot)) {
 		ls.init()
 	}
 	ls.peak = 0

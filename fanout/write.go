@@ -1,10 +1,14 @@
 package fanout
 
+import "slices"
+
 const (
 	// writeSize ends one write. Larger ones gain little, and a socket that refuses one leaves it all in memory.
 	writeSize = 64 << 10
 	// backlogShare is how much of its backlog a visit writes, so that a large snapshot delays nobody.
 	backlogShare = 256 << 10
+	// fetchAhead is how many frames are asked of memory together.
+	fetchAhead = 32
 	// flushSize ends a flush, which then has taken about as long as 32 small writes.
 	flushSize = 1 << 20
 )
@@ -71,11 +75,13 @@ func (c *Client) visit() int {
 }
 
 func (w *writer) writeLane(direct bool) {
-	frames, lanes := &w.engine.frames, &w.engine.lanes
+	e, frames := w.engine, &w.engine.frames
 	var copied uint64
 	gated := w.snapshots.len() > 0
-	for block := lanes.take(w.slot); block != nil; block = lanes.take(w.slot) {
-		for _, r := range block {
+	e.lane = e.lanes.take(w.slot, e.lane[:0])
+	for run := range slices.Chunk(e.lane, fetchAhead) {
+		frames.fetch(run)
+		for _, r := range run {
 			kind, body := frames.body(r.frame)
 			switch direct = direct && w.hasRoom(); {
 			case !direct || gated && w.snapshotting(w.channels[r.channel].subscription):

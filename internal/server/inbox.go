@@ -5,7 +5,9 @@ package server
 import (
 	"encoding/binary"
 	"iter"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/grow"
@@ -14,6 +16,8 @@ import (
 const (
 	// A full inbox stops the reading of the bus, which then repairs or reports what the kernel drops.
 	inboxSize = 8 << 20
+	// At the bus's default rate this fills a quarter of even the kernel's default buffer.
+	gatherTime = 500 * time.Microsecond
 	// A batch is passed on early at this size.
 	batchSize = 256 << 10
 )
@@ -63,6 +67,15 @@ func (s *splitter) Flush() {
 	if s.batch = s.batch[:0]; cap(s.batch) > 4*batchSize {
 		s.batch = nil
 	}
+}
+
+// Patience lets input gather while every loop has clients in line. They would
+// wait that long anyway, and each wake-up takes the time of several writes.
+func (s *splitter) Patience() time.Duration {
+	if slices.ContainsFunc(s.shards, func(shard *shard) bool { return !shard.backlogged.Load() }) {
+		return 0
+	}
+	return gatherTime
 }
 
 // inbox passes input from the bus's goroutine to a loop, in two buffers that change places.

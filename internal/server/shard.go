@@ -29,6 +29,7 @@ type shard struct {
 	loop        *loop.Loop
 	inbox       inbox
 	sockets     atomic.Int64 // open, or on their way to the loop
+	backlogged  atomic.Bool  // its last turn left clients in line
 	drained     chan struct{}
 	markDrained func()
 
@@ -73,6 +74,7 @@ func (s *shard) Turn(now time.Time) {
 		}
 	}
 	s.engine.Flush(now, writesPerTurn)
+	s.backlogged.Store(s.engine.Waiting() > writesPerTurn)
 	if !s.synced && s.engine.Synced() {
 		s.synced = true
 		s.server.shardSynced()

@@ -42,16 +42,16 @@ type source struct {
 // batchReceiver reads all the sockets on one goroutine. They are in an epoll
 // set of their own, which the runtime watches as it would a single socket.
 type batchReceiver struct {
-	sources   []source
-	set       *os.File
-	rawSet    syscall.RawConn
-	deadline  time.Time
-	drops     atomic.Uint64
-	closed    atomic.Bool
-	spinner   *spinner // nil if it is not wanted
-	dedicated bool
-	yield     yield.Timer
-	maySpin   bool // until the call's first wait
+	sources  []source
+	set      *os.File
+	rawSet   syscall.RawConn
+	deadline time.Time
+	drops    atomic.Uint64
+	closed   atomic.Bool
+	spinner  *spinner             // nil if it is not wanted
+	patience func() time.Duration // nil unless it waits in the kernel
+	yield    yield.Timer
+	maySpin  bool // until the call's first wait
 
 	events  []unix.EpollEvent
 	slots   []slot
@@ -71,8 +71,8 @@ func newBatchReceiver(sockets []socket, o Options) (*batchReceiver, error) {
 	if err != nil {
 		return nil, os.NewSyscallError("epoll_create1", err)
 	}
-	err = unix.SetNonblock(set, !o.Dedicated) // which makes package os hand it to the runtime
-	r := &batchReceiver{set: os.NewFile(uintptr(set), "epoll"), dedicated: o.Dedicated}
+	err = unix.SetNonblock(set, o.Patience == nil) // which makes package os hand it to the runtime
+	r := &batchReceiver{set: os.NewFile(uintptr(set), "epoll"), patience: o.Patience}
 	r.poll, r.read = r.readOrSpin, r.readSocket
 	if o.Spin {
 		r.spinner = newSpinner()
@@ -147,7 +147,7 @@ func (r *batchReceiver) makeSlots(count, size int) {
 
 func (r *batchReceiver) receive(deadline time.Time) ([]medium.Packet, error) {
 	r.packets, r.maySpin = r.packets[:0], r.spinner != nil
-	if r.dedicated {
+	if r.patience != nil {
 		return r.result(r.rawSet.Control(func(set uintptr) { r.readOrBlock(set, deadline) }))
 	}
 	var err error
@@ -166,10 +166,16 @@ func (r *batchReceiver) receive(deadline time.Time) ([]medium.Packet, error) {
 func (r *batchReceiver) readOrBlock(set uintptr, deadline time.Time) {
 	now := time.Now()
 	r.yield.Check(now)
-	if wait := deadline.Sub(now); !r.readReady(set) && wait > 0 {
-		_, _ = unix.EpollWait(int(set), r.events[:1], int((wait+time.Millisecond-1)/time.Millisecond)) // a signal only ends it early
-		r.readReady(set)
+	wait := deadline.Sub(now)
+	if r.readReady(set) || wait <= 0 {
+		return
 	}
+	if pause := min(r.patience(), wait); pause > 0 {
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(pause))), nil)
+	} else {
+		_, _ = unix.EpollWait(int(set), r.events[:1], int((wait+time.Millisecond-1)/time.Millisecond)) // a signal only ends it early
+	}
+	r.readReady(set)
 }
 
 func (r *batchReceiver) result(err error) ([]medium.Packet, error) {

@@ -38,10 +38,10 @@ type Options struct {
 	Buffer     int // bytes to ask for, for each socket
 	Offload    bool
 	Spin       bool // on Linux, poll briefly before sleeping
-	// Dedicated has Receive wait in the kernel, on Linux, which suits a program with a processor to spare
-	// for it. Waiting in the runtime wakes several threads for each datagram. Receive then needs a deadline.
-	Dedicated bool
-	Logger    *slog.Logger
+	// Patience, if set, has Receive wait in the kernel, on Linux. That suits a program with a thread to spare, since waiting
+	// in the runtime wakes several for each datagram. It says how long datagrams may gather first. Receive then needs a deadline.
+	Patience func() time.Duration
+	Logger   *slog.Logger
 }
 
 // transport is a way to use a Conn's sockets.
