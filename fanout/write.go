@@ -4,7 +4,7 @@ import "slices"
 
 const (
 	// writeSize ends one write. Larger ones gain little, and a socket that refuses one leaves it all in memory.
-	writeSize = 64 << 10
+	writeSize = 128 << 10
 	// backlogShare is how much of its backlog a visit writes, so that a large snapshot delays nobody.
 	backlogShare = 256 << 10
 	// fetchAhead is how many frames are asked of memory together.
