@@ -34,22 +34,28 @@ const (
 	maxLost    = 1<<causeShift - 1
 )
 
-// address finds a frame: its generation in the top bit, and its offset there.
+// address finds a frame: its generation in the top bit, its offset there, and in
+// the two lowest bits the cache lines that it reaches beyond its first, up to three.
 type address uint32
 
 const (
 	generationBit address = 1 << 31
+	linesMask     address = 3
 	// announcement stands for opening a channel. Every generation starts with such a frame.
 	announcement address = 0
 
-	// A frame's header lies just before its body, so that a delivery touches memory in one
-	// place. It holds eight bytes that depend on the kind, then the length and the kind.
-	headerSize = 8 + 4
+	// A frame is a word with its length and kind, its body, and unless it is a plain event eight bytes
+	// that depend on the kind. It lies in as few cache lines as it can, since fetching those is most of a delivery's cost.
+	headerSize = 4
 	kindBits   = 3
-	usualBody  = 4 << 10
+	cacheLine  = 64
+
+	usualBody = 4 << 10
 	// At this size the engine stops taking input until it has visited every client.
 	maxGeneration = 8 << 20
 )
+
+func (a address) offset() uint32 { return uint32(a &^ (generationBit | linesMask)) }
 
 // frames holds the encoded bodies that lanes refer to. New ones go into one generation while
 // the other ages. Once every client that waited at their last swap has been visited, nothing
@@ -78,38 +84,48 @@ func (fs *frames) begin() []byte {
 func (fs *frames) end(f *frame, bytes []byte) address {
 	g := fs.of(fs.young)
 	start := len(g.bytes)
-	detail := f.number | uint64(f.cause)<<causeShift
-	if f.kind == frameState {
-		detail = uint64(f.since)<<32 | uint64(f.marks)
+	size := len(bytes) - start
+	binary.LittleEndian.PutUint32(bytes[start:], uint32(size-headerSize)<<kindBits|uint32(f.kind))
+	lines := (size - 1) / cacheLine
+	if skip := -start & (cacheLine - 1); (start%cacheLine+size-1)/cacheLine > lines && lines < int(linesMask) {
+		bytes = append(bytes, make([]byte, skip)...)
+		copy(bytes[start+skip:], bytes[start:start+size])
+		start += skip
 	}
-	binary.LittleEndian.PutUint64(bytes[start:], detail)
-	binary.LittleEndian.PutUint32(bytes[start+8:], uint32(len(bytes)-start-headerSize)<<kindBits|uint32(f.kind))
-	g.bytes = bytes
-	return fs.young | address(start)
+	switch f.kind {
+	case frameEvent:
+	case frameState:
+		bytes = binary.LittleEndian.AppendUint64(bytes, uint64(f.since)<<32|uint64(f.marks))
+	default:
+		bytes = binary.LittleEndian.AppendUint64(bytes, f.number|uint64(f.cause)<<causeShift)
+	}
+	g.bytes = append(bytes, make([]byte, -len(bytes)&int(linesMask))...)
+	return fs.young | address(start) | min(address(lines), linesMask)
 }
 
 func (fs *frames) body(at address) (frameKind, []byte) {
-	bytes := fs.of(at).bytes[at&^generationBit+8:]
+	bytes := fs.of(at).bytes[at.offset():]
 	word := binary.LittleEndian.Uint32(bytes)
-	return frameKind(word & (1<<kindBits - 1)), bytes[4:][:word>>kindBits]
+	return frameKind(word & (1<<kindBits - 1)), bytes[headerSize:][:word>>kindBits]
 }
 
 // fetch loads the first cache lines of some frames. No load depends on another,
 // so memory serves them together, where copying would wait for each in turn.
 func (fs *frames) fetch(references []reference) {
-	const cacheLine = 64
 	var sum byte
 	for _, r := range references {
-		bytes := fs.of(r.frame).bytes[r.frame&^generationBit+8:]
-		last := len(bytes) - 1
-		sum += bytes[0] + bytes[min(cacheLine, last)] + bytes[min(2*cacheLine, last)]
+		bytes, first, more := fs.of(r.frame).bytes, r.frame.offset()&^(cacheLine-1), uint32(r.frame&linesMask)
+		sum += bytes[first] + bytes[first+(more+1)/2*cacheLine] + bytes[first+more*cacheLine]
 	}
 	fs.fetched = sum
 }
 
 func (fs *frames) frame(at address) frame {
-	kind, _ := fs.body(at)
-	detail := binary.LittleEndian.Uint64(fs.of(at).bytes[at&^generationBit:])
+	kind, body := fs.body(at)
+	if kind == frameEvent {
+		return frame{kind: kind}
+	}
+	detail := binary.LittleEndian.Uint64(fs.of(at).bytes[int(at.offset())+headerSize+len(body):])
 	switch kind {
 	case frameState:
 		return frame{kind: kind, marks: flags(detail), since: table.Version(detail >> 32)}

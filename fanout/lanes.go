@@ -3,10 +3,10 @@ package fanout
 import "github.com/spillway/spillway/internal/grow"
 
 const (
-	// A block fills two cache lines. Its last place holds the start of the next block.
-	blockSize = 16
+	// A block is long enough that following a list of them costs little. Its last place holds the start of the next.
+	blockSize = 32
 	// Beyond one for each client, this many make the engine stop taking input until it has visited them all.
-	maxBlocks = 1 << 16
+	maxBlocks = 1 << 15
 )
 
 // reference is one delivery that has not been written.

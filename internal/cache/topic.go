@@ -52,29 +52,30 @@ func (t *Topic) Vacant() bool { return t.records == nil && t.speaker == nil && t
 
 // State is a value and the identity of its last change.
 type State struct {
-	table.Table
 	Origin     message.Origin
 	Seq        uint64
 	Time       int64
 	Extensions message.Extensions
 	Stale      message.Cause
+	table.Table
 }
 
 // record is one origin's part of a topic: its value, its delete, or only the number of its last event.
+// All that an event needs lies in its first cache line.
 type record struct {
-	State
 	topic  *Topic
-	next   *record
 	source *source // nil once dropped
-	place  int32   // in source.records
-	memory int32   // as last counted
 
 	seen     uint32        // the source's refresh count when it last spoke of this
 	kind     message.Kind  // Event, Image or Delete
 	declared message.Cause // what the publisher says
 	broken   message.Cause // why a change may have been missed
 	lasting  bool
-	released bool // a delete that its publisher no longer repeats
+	State
+	next     *record
+	place    int32 // in source.records
+	memory   int32 // as last counted
+	released bool  // a delete that its publisher no longer repeats
 }
 
 func (r *record) cause() message.Cause {
