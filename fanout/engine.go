@@ -92,6 +92,7 @@ type Engine struct {
 	departed Account     // of the clients that have gone
 	buffer   []byte      // the bytes of the client being written
 	lane     []reference // and its references
+	warmed   uint32      // keeps the compiler from leaving out loads
 	body     []byte
 }
 

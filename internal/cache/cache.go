@@ -82,6 +82,7 @@ type Cache struct {
 
 	envelope message.Envelope
 	change   Change
+	warmed   uint64 // keeps the compiler from leaving out loads
 }
 
 // New makes an empty cache.

@@ -4,7 +4,6 @@ package server
 
 import (
 	"encoding/binary"
-	"iter"
 	"slices"
 	"sync"
 	"time"
@@ -32,16 +31,14 @@ func (b batch) append(in input.Input) batch {
 	return append(binary.LittleEndian.AppendUint32(b, uint32(len(in.Payload))), in.Payload...)
 }
 
-func (b batch) all() iter.Seq[input.Input] {
-	return func(yield func(input.Input) bool) {
-		for len(b) > 0 {
-			end := inputHeader + int(binary.LittleEndian.Uint32(b[9:]))
-			if !yield(input.Input{Source: input.Source(binary.LittleEndian.Uint64(b)), Kind: input.Kind(b[8]), Payload: b[inputHeader:end:end]}) {
-				return
-			}
-			b = b[end:]
-		}
+// cut fills run with the first inputs, and returns those and the rest.
+func (b batch) cut(run []input.Input) ([]input.Input, batch) {
+	for run = run[:0]; len(b) > 0 && len(run) < cap(run); {
+		end := inputHeader + int(binary.LittleEndian.Uint32(b[9:]))
+		run = append(run, input.Input{Source: input.Source(binary.LittleEndian.Uint64(b)), Kind: input.Kind(b[8]), Payload: b[inputHeader:end:end]})
+		b = b[end:]
 	}
+	return run, b
 }
 
 // splitter is the sink of the bus. It gives every shard all the input.

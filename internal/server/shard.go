@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/loop"
 	"github.com/spillway/spillway/internal/session"
 )
@@ -68,11 +69,7 @@ func (s *shard) Turn(now time.Time) {
 		s.sweep(now)
 	}
 	s.continueSessions(now)
-	for in := range s.inbox.take().all() {
-		if err := s.engine.Apply(in, now); err != nil && s.first {
-			s.server.noisy.warn("a message from the bus was not taken", "error", err)
-		}
-	}
+	s.takeInput(now)
 	s.engine.Flush(now, writesPerTurn)
 	s.backlogged.Store(s.engine.Waiting() > writesPerTurn)
 	if !s.synced && s.engine.Synced() {
@@ -84,6 +81,20 @@ func (s *shard) Turn(now time.Time) {
 	}
 	s.turns++
 	s.busy += time.Since(now)
+}
+
+func (s *shard) takeInput(now time.Time) {
+	run := make([]input.Input, 0, fanout.WarmAhead)
+	for rest := s.inbox.take(); len(rest) > 0; {
+		if run, rest = rest.cut(run); len(run) > 1 {
+			s.engine.Warm(run)
+		}
+		for _, in := range run {
+			if err := s.engine.Apply(in, now); err != nil && s.first {
+				s.server.noisy.warn("a message from the bus was not taken", "error", err)
+			}
+		}
+	}
 }
 
 func (s *shard) continueSessions(now time.Time) {

@@ -1,0 +1,24 @@
+package cache
+
+import "github.com/spillway/spillway/internal/bus/input"
+
+// Warm loads the topics and records that some inputs speak of, and appends the topics. It changes nothing.
+func (c *Cache) Warm(inputs []input.Input, topics []*Topic) []*Topic {
+	for i := range inputs {
+		// An envelope starts with its flags and its topic. A wrong guess only wastes a look.
+		if p := inputs[i].Payload; len(p) > 2 && len(p) > 2+int(p[1]) {
+			if t := c.topics[string(p[2:2+int(p[1])])]; t != nil {
+				topics = append(topics, t)
+			}
+		}
+	}
+	for _, t := range topics {
+		if t.speaker != nil {
+			c.warmed += t.speaker.Seq
+		}
+		if t.shown != nil {
+			c.warmed += t.shown.Seq
+		}
+	}
+	return topics
+}
