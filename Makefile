@@ -33,5 +33,7 @@ fuzz:
 		go test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s $$(dirname $$file) || exit 1; \
 	done
 
+# ARGS goes to the benchmark; see `go run ./bench -help`. Without it the JavaScript client is timed too.
 bench:
 	go run ./bench $(ARGS)
+	$(if $(ARGS),,$(MAKE) web-bench)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"runtime"
 
+	"github.com/go-json-experiment/json"
 	natsgo "github.com/nats-io/nats.go"
 
 	"github.com/spillway/spillway/bus"
@@ -68,15 +69,24 @@ func (e spillwayEnd) listen(app application) error {
 }
 
 type natsEnd struct {
-	conn    *natsgo.Conn
-	bodies  *bodies
-	records bool
+	conn     *natsgo.Conn
+	bodies   *bodies
+	records  bool
+	decoding bool
 }
 
 func (e natsEnd) publish(s stamp) error { return e.conn.Publish(e.bodies.forPeer(s)) }
 
 func (e natsEnd) listen(app application) error {
-	subscription, err := e.conn.Subscribe(everyTopic, func(m *natsgo.Msg) { app.receive(peerStamp(m.Data, e.records)) })
+	fields := map[string]float64{}
+	subscription, err := e.conn.Subscribe(everyTopic, func(m *natsgo.Msg) {
+		if e.decoding {
+			if err := json.Unmarshal(m.Data, &fields); err != nil {
+				app.fail(err)
+			}
+		}
+		app.receive(peerStamp(m.Data, e.records))
+	})
 	if err != nil {
 		return err
 	}
@@ -86,7 +96,7 @@ func (e natsEnd) listen(app application) error {
 func openBusEnd(t *trial, to, from direction, fail func(error)) (busEnd, error) {
 	if t.System == nats {
 		conn, err := dialNATS(t, fail)
-		return natsEnd{conn, newBodies(&t.load), t.Fields > 0}, err
+		return natsEnd{conn, newBodies(&t.load), t.Fields > 0, t.Decoding}, err
 	}
 	p, err := openBusPublisher(t, to)
 	return spillwayEnd{p, busConfig(t, from)}, err

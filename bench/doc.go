@@ -14,7 +14,8 @@
 // All systems get the same topics in the same order, with one subscription per client
 // and topic. Bodies are 100 bytes, or updates that change every field, which the peers
 // carry as ready-made JSON that is never decoded, while Spillway's libraries encode and
-// decode each field. Unless a load says otherwise, clients are thin:
+// decode each field; one more NATS row on the bus loads does decode.
+// Unless a load says otherwise, clients are thin:
 // one epoll loop that finds the frames and reads a stamp from each.
 //
 // Only what a client received counts. The stamp has a sequence per topic, and a trial fails

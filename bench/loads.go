@@ -26,6 +26,8 @@ type entrant struct {
 	// Redis writes to its clients after each 16 KiB that it reads. A publisher that
 	// saves up a burst and sends it as a transaction makes it batch far more.
 	Transactions bool
+	// The subscriber decodes each JSON body, as an application would have to. Spillway's always decodes.
+	Decoding bool
 }
 
 func (e entrant) String() string {
@@ -34,6 +36,8 @@ func (e entrant) String() string {
 		return e.System + "-no-offload"
 	case e.NoSpin:
 		return e.System + "-no-spin"
+	case e.Decoding:
+		return e.System + "-decoding"
 	case e.Unpinned:
 		return e.System + "-unpinned"
 	case e.Transactions:
@@ -138,7 +142,7 @@ func allLoads(duration, stall time.Duration) []load {
 	}
 	for _, base := range []load{desk, bus} {
 		for _, fields := range []int{3, 30, 300} {
-			loads = append(loads, base.withRecords(fields, duration/2))
+			loads = append(loads, base.withRecords(fields, base.Duration))
 		}
 	}
 	return loads
@@ -157,6 +161,9 @@ func (l load) withRecords(fields int, duration time.Duration) load {
 	about := fmt.Sprintf("%s, with updates of %d fields, %d in flight per client", l.Name, fields, inFlight)
 	return l.vary(fmt.Sprintf("%s-%d-fields", l.Name, fields), about, func(l *load) {
 		l.Fields, l.InFlight, l.Duration = fields, inFlight, duration
+		if l.onBus() {
+			l.Entrants = append(slices.Clip(l.Entrants), entrant{System: nats, Unpinned: true, Decoding: true})
+		}
 	})
 }
 

@@ -84,7 +84,7 @@ func (v *Value) Append(dst []byte) []byte {
 // MaxSize is an upper bound on the length of the binary form of v.
 func (v *Value) MaxSize() int {
 	const tagAndExponent = 2
-	size := tagAndExponent + len(v.text) + bits.Len64(uint64(v.number^v.number>>63)|uint64(len(v.text)))/7 + 1
+	size := tagAndExponent + len(v.text) + digits(v.number|int64(len(v.text))) + 1
 	if v.typ == TypeFloat || v.typ == TypeTime {
 		size += 8
 	}
@@ -100,6 +100,30 @@ func (v *Value) Read(r *wire.Reader) {
 		v.text = string(text)
 	}
 }
+
+// ReadNumber is a quicker [Value.Read] for an ordinary number in place of another. If ok is false it
+// has done nothing. Otherwise grown is the change in [Value.MaxSize].
+func (v *Value) ReadNumber(r *wire.Reader) (grown int, ok bool) {
+	data := r.Peek()
+	if len(data) == 0 || v.typ != TypeInt && v.typ != TypeDecimal {
+		return 0, false
+	}
+	tag, number, size := data[0], int64(data[0]-tagSmallInt), 0
+	if tag < tagSmallInt {
+		if number, size = binary.Varint(data[1:]); size <= 0 || tag != tagInt && tag-tagScaled > maxScale {
+			return 0, false
+		}
+	}
+	grown = digits(number) - digits(v.number)
+	if v.typ, v.exponent, v.number = TypeInt, 0, number; tag-tagScaled <= maxScale {
+		v.typ, v.exponent = TypeDecimal, -int8(tag-tagScaled)
+	}
+	r.Skip(1 + size)
+	return grown, true
+}
+
+// digits is one less than a bound on the length of a varint.
+func digits(number int64) int { return bits.Len64(uint64(number^number>>63)) / 7 }
 
 // read checks one value and sets all of v but its text, which it returns uncopied.
 func (v *Value) read(r *wire.Reader, depth int) (text []byte) {

@@ -89,7 +89,9 @@ func (v *value) readSlot(r *wire.Reader) *message.Field {
 			field.Name = string(name)
 		}
 	}
-	field.Value.Read(r)
+	if _, plain := field.Value.ReadNumber(r); !plain {
+		field.Value.Read(r)
+	}
 	return field
 }
 

@@ -4,8 +4,10 @@ package table
 
 import (
 	"slices"
+	"unique"
 	"unsafe"
 
+	"github.com/spillway/spillway/internal/grow"
 	"github.com/spillway/spillway/message"
 	"github.com/spillway/spillway/message/wire"
 )
@@ -66,7 +68,7 @@ func (t *Table) SetRecord(body []byte) {
 	}
 	if r.More() {
 		t.apply(&r, nil)
-		t.Slots = slices.Clone(t.Slots) // append leaves up to half unused
+		t.Slots, t.index = slices.Clone(t.Slots), nil // growing leaves up to half unused
 	}
 	if t.vacant > 0 {
 		t.renumber()
@@ -105,6 +107,10 @@ func (t *Table) apply(r *wire.Reader, touched *[]int32) {
 }
 
 func (t *Table) set(slot *Slot, r *wire.Reader) {
+	if grown, plain := slot.Value.ReadNumber(r); plain {
+		t.size += int32(grown)
+		return
+	}
 	t.count(slot, -1)
 	slot.Value.Read(r)
 	t.count(slot, +1)
@@ -131,8 +137,8 @@ func (t *Table) find(name []byte, hint int) int {
 	if hint < len(t.Slots) && t.Slots[hint].Name == string(name) {
 		return hint
 	}
-	if t.index != nil {
-		return int(t.index[string(name)]) - 1
+	if len(t.Slots) > scanLimit {
+		return t.lookUp(name)
 	}
 	for at := range t.Slots {
 		if at += hint; at >= len(t.Slots) {
@@ -145,13 +151,24 @@ func (t *Table) find(name []byte, hint int) int {
 	return -1
 }
 
+// lookUp makes the index when it is first needed, which is never while fields come in order and without gaps.
+func (t *Table) lookUp(name []byte) int {
+	if t.index == nil {
+		t.index = make(map[string]int32, 2*len(t.Slots))
+		for at := range t.Slots {
+			t.index[t.Slots[at].Name] = int32(at + 1)
+		}
+	}
+	return int(t.index[string(name)]) - 1
+}
+
+// add shares the name with other tables, which saves memory and keeps it in the processor's cache.
 func (t *Table) add(name string) int {
-	t.Slots = append(t.Slots, Slot{Field: message.Field{Name: name}})
+	name = unique.Make(name).Value()
+	t.Slots = append(grow.Room(t.Slots, 1), Slot{Field: message.Field{Name: name}})
 	t.vacant++
 	if t.index != nil {
 		t.index[name] = int32(len(t.Slots))
-	} else if len(t.Slots) > scanLimit {
-		t.recount()
 	}
 	return len(t.Slots) - 1
 }
@@ -168,14 +185,8 @@ func (t *Table) renumber() {
 // recount rebuilds all that is derived from the slots.
 func (t *Table) recount() {
 	t.vacant, t.size, t.index = 0, 0, nil
-	if len(t.Slots) > scanLimit {
-		t.index = make(map[string]int32, len(t.Slots))
-	}
 	for at := range t.Slots {
 		t.count(&t.Slots[at], +1)
-		if t.index != nil {
-			t.index[t.Slots[at].Name] = int32(at + 1)
-		}
 	}
 }
 

@@ -12,9 +12,10 @@ import (
 )
 
 func randomRecord(random *rand.Rand, names int) (record message.Record) {
-	nulls := make([]message.Value, random.IntN(8))
+	nulls := make([]message.Value, random.IntN(12))
 	for _, name := range random.Perm(names)[:random.IntN(names)] {
-		values := append([]message.Value{message.Int(random.Int64()), message.String(strings.Repeat("x", random.IntN(200)))}, nulls...)
+		values := append([]message.Value{message.Int(random.Int64() >> random.IntN(64)), message.Dec(-random.Int64()>>random.IntN(64), int8(random.IntN(80)-60)),
+			message.String(strings.Repeat("x", random.IntN(200)))}, nulls...)
 		record = append(record, message.Field{Name: fmt.Sprint("f", name), Value: values[random.IntN(len(values))]})
 	}
 	return record
@@ -56,6 +57,9 @@ func TestATableAgreesWithAMap(t *testing.T) {
 		}
 		require.Equal(t, want, got)
 		require.GreaterOrEqual(t, table.MaxSize(), len(table.AppendBody(nil)))
+		afresh := Table{Slots: table.Slots}
+		afresh.recount()
+		require.Equal(t, afresh.MaxSize(), table.MaxSize())
 	}
 	require.NotZero(t, renumberings)
 }

@@ -50,6 +50,9 @@ func (r *Reader) More() bool { return r.offset < len(r.data) }
 // Offset is the number of bytes consumed.
 func (r *Reader) Offset() int { return r.offset }
 
+// Peek returns what is unread, and leaves it so.
+func (r *Reader) Peek() []byte { return r.data[r.offset:] }
+
 // Skip consumes bytes that the caller knows to be there.
 func (r *Reader) Skip(size int) { r.offset += size }
 
