@@ -27,6 +27,7 @@ type connection struct {
 	malformed bool
 	pacer     pacer
 	lag       lagMeter
+	path      pathMeter
 	toHandle  signal
 	toWrite   signal
 
@@ -98,12 +99,19 @@ func (c *connection) write() {
 	heartbeat := time.NewTicker(min(c.welcome.Heartbeat, time.Second))
 	defer heartbeat.Stop()
 	var output []byte
+	var look <-chan time.Time // nil unless the path is being looked at
 	for {
 		select {
 		case <-c.ctx.Done():
 			return
 		case <-heartbeat.C:
-			c.lag.probe()
+			if c.lag.probe(); look == nil && c.lookAtPath(true) {
+				look = time.After(stream.PathReview)
+			}
+		case <-look:
+			if look = nil; c.lookAtPath(false) {
+				look = time.After(stream.PathReview)
+			}
 		case <-c.toWrite:
 			c.mutex.Lock()
 			output, c.output = c.output, reusable(output)

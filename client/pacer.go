@@ -34,6 +34,14 @@ func (p *pacer) sawRoundTrip(roundTrip time.Duration) {
 	p.window.RoundTrip = max(0, min(p.window.RoundTrip, roundTrip))
 }
 
+func (p *pacer) sawPath(delay time.Duration, arrived uint64, elapsed time.Duration) (narrowed bool) {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	narrowed = p.window.SawPath(delay, arrived, elapsed)
+	p.advance(0)
+	return narrowed
+}
+
 func (p *pacer) begin() {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

@@ -17,6 +17,7 @@ func (c *connection) read() error {
 		if err := c.frames.fill(); err != nil {
 			return err
 		}
+		c.path.received.Store(c.frames.total)
 	}
 }
 
@@ -84,6 +85,8 @@ func (c *connection) handleNumber(t stream.Type, number uint64) {
 	switch {
 	case t == stream.TypePing && number != 0:
 		c.send(stream.TypePong, number)
+	case t == stream.TypePong:
+		c.path.ponged(number, c.client.since(number))
 	case t == stream.TypeCredit:
 		c.credited(number)
 	case t == stream.TypeHandled:

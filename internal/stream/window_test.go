@@ -28,3 +28,36 @@ func TestCreditCoversTheRoundTrip(t *testing.T) {
 	w, consumed := NewWindow(time.Second), uint64(0)
 	require.Greater(t, consume(&w, &consumed, time.Millisecond, time.Second), uint64(50_000))
 }
+
+// A link carries 100 kB/s of an endless feed to a reader that takes no time.
+func TestCreditFollowsANetworkThatIsTheBottleneck(t *testing.T) {
+	const step, perStep = 10 * time.Millisecond, 1000
+	w, consumed, sent := NewWindow(time.Millisecond), uint64(0), uint64(0)
+	consume(&w, &consumed, 100*time.Nanosecond, 20*time.Millisecond)
+	sent = consumed + 200_000
+	var worst time.Duration
+	start, before := consumed, consumed
+	for now := step; now <= 20*time.Second; now += step {
+		consumed += min(perStep, sent-consumed)
+		w.Advance(consumed, time.Microsecond)
+		delay := time.Duration(sent-consumed) * step / perStep
+		if now%PathReview == 0 {
+			require.True(t, w.SawPath(delay, consumed-before, PathReview))
+			w.Advance(consumed, 0)
+			before = consumed
+		}
+		if sent = max(sent, w.limit); now <= PathReview { // the buffers on the way hold this much
+			sent = consumed + 200_000
+		}
+		if now > 3*time.Second {
+			worst = max(worst, delay)
+		}
+	}
+	require.Less(t, worst, 250*time.Millisecond)
+	require.Greater(t, consumed-start, uint64(1_900_000), "the link is left idle")
+
+	for range 30 {
+		w.SawPath(time.Millisecond, 0, PathReview)
+	}
+	require.False(t, w.SawPath(time.Millisecond, 0, PathReview), "the link is quick again")
+}
