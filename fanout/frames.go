@@ -99,7 +99,8 @@ func (fs *frames) end(f *frame, bytes []byte) address {
 	default:
 		bytes = binary.LittleEndian.AppendUint64(bytes, f.number|uint64(f.cause)<<causeShift)
 	}
-	g.bytes = append(bytes, make([]byte, -len(bytes)&int(linesMask))...)
+	bytes = append(bytes, make([]byte, -len(bytes)&int(linesMask))...)
+	g.bytes = bytes
 	return fs.young | address(start) | min(address(lines), linesMask)
 }
 
