@@ -18,6 +18,7 @@ type backlog struct {
 	denials   map[denial]uint32 // with the channel that each frees
 	probe     probe
 
+	denialOrder fifo[denial]
 	denialsKept int               // at their last pruning
 	tallies     map[uint32]*tally // by channel, for those with anything queued or lost
 	queuedBytes int64

@@ -51,7 +51,10 @@ func (c *Client) forbidden(pattern string) bool {
 // deny queues a notice. Its channel, if not 0, has been freed and was open.
 func (c *Client) deny(id uint32, name string, channel uint32) {
 	key := denial{id, name}
-	setIn(&c.denials, key, max(channel, c.denials[key]))
+	known, queued := c.denials[key]
+	if setIn(&c.denials, key, max(channel, known)); !queued {
+		c.denialOrder.push(key)
+	}
 	c.schedule()
 }
 
@@ -126,14 +129,11 @@ func (c *Client) recheck(p *plan, old *Rules) error {
 
 // writeDenial comes before all other frames, since those may use a freed channel again.
 func (w *writer) writeDenial() {
-	for key, channel := range w.denials {
-		if _, known := w.subscriptions[key.subscription]; known {
-			w.buffer = w.format.AppendDenied(w.buffer, key.subscription, channel, key.name)
-		}
-		if deleteFrom(&w.denials, key); !w.hasRoom() {
-			return
-		}
+	key := w.denialOrder.pop()
+	if _, known := w.subscriptions[key.subscription]; known {
+		w.buffer = w.format.AppendDenied(w.buffer, key.subscription, w.denials[key], key.name)
 	}
+	deleteFrom(&w.denials, key)
 }
 
 // pruneDenials bounds the notices of a stalled client that subscribes and unsubscribes for ever.
@@ -141,11 +141,13 @@ func (c *Client) pruneDenials() {
 	if len(c.denials) <= 2*c.denialsKept {
 		return
 	}
-	maps.DeleteFunc(c.denials, func(key denial, _ uint32) bool {
-		_, known := c.subscriptions[key.subscription]
-		return !known
-	})
-	if c.denialsKept = len(c.denials); c.denialsKept == 0 {
-		c.denials = nil
+	for range c.denialOrder.len() {
+		key := c.denialOrder.pop()
+		if _, known := c.subscriptions[key.subscription]; known {
+			c.denialOrder.push(key)
+		} else {
+			deleteFrom(&c.denials, key)
+		}
 	}
+	c.denialsKept = len(c.denials)
 }
