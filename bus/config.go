@@ -32,10 +32,12 @@ const (
 	maxPacketSize = 8972 // fills a 9000-byte jumbo frame
 	minRate       = 10_000
 	minWindow     = 64 << 10
-	maxMaxMessage = 64 << 20
 	// Three of an idle publisher's heartbeats: less would call it silent for one lost packet.
 	minSilentAfter = 300 * time.Millisecond
 )
+
+// LargestMaxMessage is the most that [Config.MaxMessage] may be.
+const LargestMaxMessage = 64 << 20
 
 // Config says where a bus is and how to use it. A zero field means its default, and the
 // zero Config is [DefaultURL] on the loopback interface, from which nothing leaves the host.
@@ -136,7 +138,7 @@ func (c Config) Check() error {
 	check("RefreshRate", atLeast(c.RefreshRate, minRate))
 	check("Window", atLeast(c.Window, minWindow))
 	check("PacketSize", between(c.PacketSize, minPacketSize, maxPacketSize))
-	check("MaxMessage", between(c.MaxMessage, minPacketSize, maxMaxMessage))
+	check("MaxMessage", between(c.MaxMessage, minPacketSize, LargestMaxMessage))
 	check("SilentAfter", atLeast(c.SilentAfter, minSilentAfter))
 	check("RepairDeadline", atLeast(c.RepairDeadline, 10*time.Millisecond))
 	check("Linger", atLeast(c.Linger, time.Millisecond))

@@ -9,12 +9,15 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
+	"fmt"
 	"log/slog"
 	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/spillway/spillway/internal/stream"
@@ -36,6 +39,7 @@ type Client struct {
 	ctx     context.Context // ends with the client
 	stop    context.CancelCauseFunc
 	author  *Author
+	secure  atomic.Pointer[tls.Config]
 
 	mutex         sync.Mutex
 	subscriptions map[*Subscription]uint64 // each with its place in the order made
@@ -54,10 +58,14 @@ func Dial(ctx context.Context, servers string, options Options) (*Client, error)
 	}
 	c := &Client{options: options, began: time.Now(), subscriptions: map[*Subscription]uint64{}, bandwidth: options.Bandwidth}
 	c.author = &Author{client: c}
+	c.SetTLS(options.TLS)
 	for server := range strings.SplitSeq(servers, ",") {
 		server = strings.TrimSpace(server)
 		if err := transport.CheckURL(server); err != nil {
 			return nil, err
+		}
+		if (options.Password != "" || options.Token != nil) && !options.PlainPasswords && !transport.Private(server) {
+			return nil, fmt.Errorf("the password or token would travel to %s unencrypted; use tls:// or wss://, or set PlainPasswords", server)
 		}
 		c.servers = append(c.servers, server)
 	}
@@ -82,14 +90,20 @@ func (c *Client) Close() error {
 
 func (c *Client) end(why error) {
 	c.mutex.Lock()
+	subscriptions := c.inOrder()
+	for _, s := range subscriptions { // first, or they would hear of the connection's end
+		s.follower.Stopped.Store(true)
+	}
 	c.stop(why)
 	c.connection = nil
-	subscriptions := slices.Collect(maps.Keys(c.subscriptions))
 	c.mutex.Unlock()
 	for _, s := range subscriptions {
 		s.end(why)
 	}
 }
+
+// SetTLS replaces [Options.TLS] for the connections to come, as when a certificate has been renewed.
+func (c *Client) SetTLS(config *tls.Config) { c.secure.Store(config) }
 
 // SetBandwidth changes the most bytes a second that the server may send. 0 means no limit.
 func (c *Client) SetBandwidth(bytesPerSecond int64) error {

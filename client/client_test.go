@@ -126,6 +126,8 @@ func TestDiallingTheWrongThingSaysSo(t *testing.T) {
 	}()
 	_, err = client.Dial(t.Context(), "tcp://"+stranger.Addr().String(), client.Options{})
 	require.ErrorContains(t, err, "does not speak the stream protocol")
+	_, err = client.Dial(t.Context(), "tcp://"+stranger.Addr().String()+",ws://elsewhere.invalid", client.Options{User: "a", Password: "b"})
+	require.ErrorContains(t, err, "would travel to ws://elsewhere.invalid unencrypted")
 	_, err = client.Dial(t.Context(), "127.0.0.1:7700", client.Options{})
 	require.ErrorContains(t, err, "a scheme, a host and a port")
 }

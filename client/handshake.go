@@ -34,7 +34,7 @@ func (c *Client) connect(ctx context.Context, server int) (_ *connection, err er
 		dialing, cancel = context.WithTimeout(ctx, dialTimeout)
 		defer cancel()
 	}
-	socket, err := transport.Dial(dialing, c.servers[server], c.options.TLS)
+	socket, err := transport.Dial(dialing, c.servers[server], c.secure.Load())
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +92,7 @@ func (c *connection) renew(life time.Duration) {
 		select {
 		case <-c.ctx.Done():
 			return
-		case <-time.After(max(life*2/3, shortestWait)):
+		case <-time.After(max(life/3*2, shortestWait)):
 		}
 		token, err := options.Token(c.ctx)
 		if err != nil || token == "" {

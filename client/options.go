@@ -23,6 +23,8 @@ type Options struct {
 	User, Password string
 	// Token is another. It is called for each connection, and for a new token before the last expires.
 	Token func(context.Context) (string, error)
+	// PlainPasswords allows a password or token to leave this host without TLS.
+	PlainPasswords bool
 
 	// Bandwidth is the most bytes a second that the server may send, or 0 for no limit.
 	Bandwidth int64

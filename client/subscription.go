@@ -23,6 +23,9 @@ type Request struct {
 	EveryTick bool
 	// Fields, unless empty, are the only ones of each record that are sent.
 	Fields []string
+	// NamesOnly asks which topics there are, and for nothing that they hold: an empty image when one has
+	// state, a delete when it has none any more, and one empty event if it has those. It is not counted as usage.
+	NamesOnly bool
 	// OnEnd is told once why the subscription has ended, unless that was by [Subscription.Close].
 	OnEnd func(error)
 }
@@ -55,6 +58,7 @@ func (c *Client) Subscribe(request Request, handler message.Handler) (*Subscript
 	}
 	s := c.newSubscription(slices.Clone(request.Patterns), handler)
 	s.request.EveryTick, s.follower.EveryTick, s.onEnd = request.EveryTick, request.EveryTick, request.OnEnd
+	s.request.NamesOnly = request.NamesOnly
 	interval, err := intervalOf(request.MaxRate)
 	if err == nil {
 		err = s.setShape(fanout.Shape{Interval: interval, Fields: slices.Clone(request.Fields)})

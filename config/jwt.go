@@ -7,6 +7,7 @@ import (
 	"net/url"
 
 	"github.com/spillway/spillway/internal/auth/token"
+	"github.com/spillway/spillway/internal/transport"
 )
 
 // JWT is the [jwt] table: whose tokens log in. Its keys come from exactly one of the first four settings.
@@ -72,7 +73,7 @@ func (j JWT) check(f *faults) {
 		refuseKeys(f, "jwt", "needs jwks_url", "ca")
 		return
 	}
-	if at, err := url.Parse(j.JWKSURL); err != nil || at.Host == "" || at.User != nil || at.Scheme != "https" && (at.Scheme != "http" || !isLoopback(at.Hostname())) {
+	if at, err := url.Parse(j.JWKSURL); err != nil || at.Host == "" || at.User != nil || at.Scheme != "https" && (at.Scheme != "http" || !transport.Loopback(at.Hostname())) {
 		f.add("jwt.jwks_url", errors.New("must be an https URL without a user; http will do only on loopback"))
 	}
 	if j.Audience == "" {

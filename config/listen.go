@@ -4,11 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/netip"
 	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/spillway/spillway/internal/transport"
 )
 
 // Admin is the [admin] table: where /healthz, /readyz and /metrics are served.
@@ -48,7 +49,7 @@ func (e endpoint) encrypted() bool { return e.scheme() == "tls" || e.scheme() ==
 
 func (e endpoint) loopback() bool {
 	host, _, _ := net.SplitHostPort(e.address())
-	return isLoopback(host)
+	return transport.Loopback(host)
 }
 
 // private reports whether a password may cross it unseen.
@@ -88,7 +89,7 @@ func checkAddresses(f *faults, admin Admin, listeners []Listener, schemes ...str
 	}
 	taken := addresses{}
 	f.add("admin.listen", taken.claim("[admin]", admin.Listen))
-	if host, _, _ := net.SplitHostPort(admin.Listen); !isLoopback(host) && !admin.Anonymous {
+	if host, _, _ := net.SplitHostPort(admin.Listen); !transport.Loopback(host) && !admin.Anonymous {
 		f.add("admin.listen", fmt.Errorf("%.80q is beyond loopback, and anyone who can reach it could read; to allow that, add anonymous = true to this [admin]", admin.Listen))
 	}
 	for i, listener := range listeners {
@@ -139,10 +140,4 @@ func parsePort(address string) (uint64, error) {
 		return 0, fmt.Errorf("the port %.20q is not a number from 0 to 65535", text)
 	}
 	return port, nil
-}
-
-// isLoopback looks no name up: a check works offline, and a name's address can change after it.
-func isLoopback(host string) bool {
-	ip, _ := netip.ParseAddr(host)
-	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }

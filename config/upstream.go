@@ -10,6 +10,7 @@ import (
 // Upstream is the [upstream] table. With it a server is a relay: it takes its topics from other servers, not from a bus.
 type Upstream struct {
 	URLs           []string `toml:"urls"`
+	Hold           []string `toml:"hold"` // patterns that are subscribed to whether or not a client wants them
 	User           string   `toml:"user" zero:"refuse"`
 	Password       string   `toml:"password" is:"secret" zero:"refuse"`
 	TokenFile      string   `toml:"token_file" is:"path" zero:"refuse"` // see [ReadSecret]
@@ -40,6 +41,7 @@ func (u Upstream) check(f *faults) {
 			f.add(path, fmt.Errorf("%.80q would carry the password or token unencrypted; use tls or wss, or add plain_passwords = true", url))
 		}
 	}
+	checkPatterns(f, "upstream.hold", u.Hold)
 	if !slices.ContainsFunc(u.URLs, func(url string) bool { return endpoint(url).encrypted() }) {
 		refuseKeys(f, "upstream", "needs a tls or wss URL", "ca", "certificate", "key")
 	}

@@ -43,6 +43,7 @@ const (
 	resting     // a change was written less than the subscription's interval ago
 	urgent      // while dirty: the status has changed, which does not wait for a rest to end
 	unsupplied  // events are skipped until the snapshot starts, since those that come meanwhile may have holes
+	listing     // the subscription is to names only
 	everyTick
 	exact   // the subscription names the topic, so the channel outlives it
 	planned // the subscription has a plan
@@ -90,13 +91,13 @@ func (c *Client) watch(p *plan, cached *cache.Topic, f flags) *watcher {
 	*ch = channel{topic: cached.Index, place: uint32(len(t.watchers)), subscription: id, next: first, listed: ch.listed}
 	c.channels[first].previous, c.subscriptions[id] = number, number
 	c.inUse++
-	c.meter(t, -t.messages)
 
 	if f |= p.flags | unannounced; c.snapshotting(id) {
 		f |= inSnapshot
 	}
 	t.watchers = append(growSlowly(t.watchers), watcher{client: c.slot, channel: number, flags: f, view: p.view})
 	w := &t.watchers[ch.place]
+	c.meter(w, t, -t.messages)
 	if cached.State() != nil {
 		c.conflate(w, 0, needsImage)
 	}
@@ -123,7 +124,7 @@ func (c *Client) unwatch(number uint32) {
 		e.rests.void++
 	}
 	c.closeTally(number)
-	c.meter(t, t.messages)
+	c.meter(w, t, t.messages)
 
 	last := len(t.watchers) - 1
 	*w = t.watchers[last]

@@ -27,7 +27,7 @@ type Client struct {
 
 // Attach adds a client with no subscriptions.
 func (e *Engine) Attach(conn Conn, format Format, entitlement Entitlement) *Client {
-	view, _ := e.views.use(format, nil) // only a selection can be refused
+	view, _ := e.views.use(format, nil, false) // only a selection can be refused
 	c := &Client{
 		engine: e, conn: conn, format: format, view: view, entitlement: entitlement, slot: uint32(len(e.clients)),
 		subscriptions: map[uint32]uint32{}, channels: make([]channel, 1),

@@ -24,6 +24,7 @@ type desk struct {
 	window   uint64 // credit that it gives beyond what it has read
 	capacity int    // of the socket
 	rights   auth.Rights
+	meter    bool
 
 	session  *session.Session
 	socket   []byte
@@ -91,6 +92,9 @@ func (d *desk) connect() {
 	d.socket, d.partial, d.consumed, d.limit, d.lastID = nil, nil, 0, d.window, 0
 	d.session = session.New(d.rig.engine, &d.rig.sessions, d, d, d.rig.network.Now())
 	d.send(stream.Hello{Version: stream.Version, Credit: d.limit}.Append(nil))
+	if d.meter {
+		d.session.Client.Meter(func(_, _ string) {}, nil)
+	}
 	for _, v := range d.views {
 		d.request(v)
 	}

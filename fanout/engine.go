@@ -77,7 +77,7 @@ type Engine struct {
 	lastGap  moment
 	demands  map[string]demand
 	supplies map[uint64]supply // by order
-	overdue  map[uint64]string // the patterns of orders that snapshots have stopped waiting for
+	overdue  map[uint64]gaps   // the patterns of orders that snapshots have stopped waiting for
 
 	frames  frames
 	lanes   lanes

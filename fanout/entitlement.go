@@ -111,12 +111,12 @@ func (c *Client) recheck(p *plan, old *Rules) error {
 		if c.may(t.Name) {
 			t.stamp = e.stamp
 			if w.flags&opened != 0 && c.usage != nil && old.Grant(t.Name) != c.entitlement.Rules.Grant(t.Name) {
-				c.noteGiven(t)
+				c.noteGiven(w, t)
 			}
 			continue
 		}
 		if w.flags&opened != 0 {
-			if c.deny(p.id, t.Name, number); c.usage != nil {
+			if c.deny(p.id, t.Name, number); c.metered(w, t) {
 				c.usage.revoked(t.Name)
 			}
 		}

@@ -120,7 +120,7 @@ func (in *intake) Synced() { in.synced = true }
 // spread is the loop that runs once for each delivery.
 func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 	lanes := &e.lanes
-	unusual := unannounced | unsupplied
+	unusual := unannounced | unsupplied | listing
 	if f.kind == frameState {
 		unusual = unannounced | conflating
 	}
@@ -142,7 +142,7 @@ func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 				e.clients[w.client].conflate(w, f.since, f.marks)
 				continue
 			}
-			if w.flags&unusual&unsupplied != 0 {
+			if skip := w.flags & unusual; skip&unsupplied != 0 || skip&(listing|unannounced) == listing {
 				continue
 			}
 			w.flags &^= unannounced
@@ -162,7 +162,7 @@ func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 
 // encode gives a view its frame of the change in hand, unless other selections have taken all the room.
 func (e *Engine) encode(v *view, f *frame, change *cache.Change) bool {
-	if v.fields != nil && change != nil && change.Opaque() { // there is nothing to select
+	if v.fields != nil && !v.namesOnly && change != nil && change.Opaque() { // there is nothing to select
 		whole := &e.views.all[e.views.index[viewKey{format: v.format}]]
 		if whole.stamp != e.stamp || whole.at == 0 {
 			whole.stamp, whole.moot = e.stamp, false

@@ -89,7 +89,7 @@ func (c *Client) Modify(id uint32, shape Shape) (work int, err error) {
 	}
 	c.emptyLane()
 	p := c.plan(id)
-	if err = shape.check(p.flags&everyTick != 0); err == nil {
+	if err = shape.check(p.flags&everyTick != 0, p.flags&listing != 0); err == nil {
 		err = c.setInterval(p, shape.Interval)
 	}
 	if err == nil {
@@ -125,7 +125,7 @@ func (c *Client) setInterval(p *plan, asked time.Duration) error {
 }
 
 func (c *Client) setFields(p *plan, fields []string) error {
-	view, err := c.useView(fields)
+	view, err := c.useView(fields, p.flags&listing != 0)
 	if err != nil {
 		return err
 	}

@@ -38,6 +38,9 @@ type Request struct {
 	Patterns []string
 	// EveryTick queues state as it does events, in place of merging it.
 	EveryTick bool
+	// NamesOnly asks which topics there are, and for nothing that they hold: an empty image
+	// when one has state, a delete when it has none any more, and one empty event if it has those.
+	NamesOnly bool
 	Shape
 	Resume *Resume
 }
@@ -60,11 +63,13 @@ func (r *Request) Check() error {
 			return err
 		}
 	}
-	return r.check(r.EveryTick)
+	return r.check(r.EveryTick, r.NamesOnly)
 }
 
-func (s *Shape) check(everyTick bool) error {
+func (s *Shape) check(everyTick, namesOnly bool) error {
 	switch {
+	case namesOnly && (everyTick || len(s.Fields) > 0):
+		return errors.New("a subscription to names only has neither every tick nor fields")
 	case s.Interval < 0 || s.Interval > MaxInterval:
 		return fmt.Errorf("the top rate must be at least one change in %v", MaxInterval)
 	case s.Interval > 0 && everyTick:

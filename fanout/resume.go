@@ -59,6 +59,7 @@ func (c *Client) replay(p *plan, from *Resume) (position uint64, work int) {
 				break
 			}
 			missed, position = append(missed, found{at, number}), min(position, entry.position-1)
+			c.meter(w, t, 1)
 		}
 		c.reviewIfVacant(w, t)
 	}

@@ -41,9 +41,11 @@ func TestResumingSendsOnlyWhatWasMissed(t *testing.T) {
 	r.publish(brief, "x.news", message.Event)
 	brief.Close()
 	r.run(5 * time.Second)
+	d.meter = true
 	d.reconnect()
 	v.story()
 	r.step(millisecond)
+	require.Equal(t, map[string]uint64{">": 3}, d.session.Client.Usage(), "replayed events count")
 	story := v.story()
 	require.ElementsMatch(t, []string{"live x.same", `image x.changed {"n":1}`, "live x.changed", "delete x.deleted"}, story[:4])
 	require.ElementsMatch(t, []string{"snapshot-end", `event x.trades {"n":3}`, "event x.news"}, story[4:])

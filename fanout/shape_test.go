@@ -139,3 +139,27 @@ func TestSelectionsAreLimitedAndALargeRecordReachesAllOfThem(t *testing.T) {
 		}
 	}
 }
+
+func TestNamesOnlyShowsNothingThatTopicsHoldAndIsNotUsage(t *testing.T) {
+	r, p := readyRig(t, fanout.Config{})
+	require.NoError(t, p.Publish(&message.Message{Topic: "doc", Kind: message.Image, Data: []byte("secret")}))
+	r.step(millisecond)
+	d := r.desk()
+	d.session.Client.Meter(func(_, topic string) { t.Error("given", topic) }, nil)
+	v := d.subscribeWith(fanout.Request{Patterns: []string{">"}, NamesOnly: true})
+	r.step(millisecond)
+	for _, kind := range []message.Kind{message.Image, message.Update, message.Image} {
+		r.publish(p, "price", kind, number("n", 1))
+		r.publish(p, "trades", message.Event, number("n", 1))
+		r.step(millisecond)
+	}
+	require.NoError(t, p.MarkStale(">"))
+	r.publish(p, "doc", message.Delete)
+	r.step(millisecond)
+	require.Nil(t, v.log[0].Data)
+	require.Equal(t, []string{"image doc", "snapshot-end", "image price", "event trades", "delete doc"}, v.story())
+	d.reconnect()
+	r.step(millisecond)
+	require.Equal(t, []string{"stale price disconnected", "live price", "snapshot-end"}, v.story())
+	require.Empty(t, d.session.Client.Usage())
+}

@@ -18,6 +18,9 @@ func (c *Client) Subscribe(id uint32, request Request) (work int, err error) {
 		return 0, fmt.Errorf("%w, and %d follows %d", ErrOrder, id, c.lastID)
 	}
 	c.lastID = id
+	if request.NamesOnly { // its snapshot says it all
+		request.Resume = nil
+	}
 	if request.Resume != nil { // a replay may overflow the queue
 		c.emptyLane()
 	}
@@ -55,11 +58,13 @@ func (c *Client) register(p *plan, request *Request) (err error) {
 	if p.patterns = slices.Compact(request.Patterns); c.patterns+len(p.patterns) > e.config.Subscriptions {
 		return &LimitError{"subscriptions", e.config.Subscriptions, "subscriptions per client"}
 	}
-	if p.view, err = c.useView(request.Fields); err != nil {
+	if p.view, err = c.useView(request.Fields, request.NamesOnly); err != nil {
 		return err
 	}
 	if p.flags = planned; request.EveryTick {
 		p.flags |= everyTick
+	} else if request.NamesOnly {
+		p.flags |= listing
 	}
 	c.subscriptions[p.id] = 0
 	c.patterns += len(p.patterns)

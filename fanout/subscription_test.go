@@ -159,6 +159,17 @@ func TestManyWildcardsCostAboutAsMuchAsTwo(t *testing.T) {
 	require.EqualValues(t, len(patterns), r.engine.Stats().Account.Matched)
 }
 
+func TestAmongThousandsOfOriginsTheNewestStateWins(t *testing.T) {
+	r, _ := readyRig(t, fanout.Config{})
+	const origins = 50_000
+	for origin := range origins {
+		r.inject(message.Image, "a", origin+1, 1+origin%1000)
+	}
+	v := r.desk().subscribe("a")
+	r.step(millisecond)
+	require.EqualValues(t, origins, v.log[0].Origin)
+}
+
 func TestThousandsOfOriginsOnOneTopicAreKeptApartAndReleased(t *testing.T) {
 	r, _ := readyRig(t, fanout.Config{})
 	v := r.desk().subscribe("orders")

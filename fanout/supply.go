@@ -59,9 +59,9 @@ func (e *Engine) suppliable(patterns []string) (ordered []string) {
 }
 
 func (e *Engine) applySupply(s input.Supply) {
-	if pattern, overdue := e.overdue[s.Order]; overdue { // subscriptions have had their marks, and no events
+	if patterns, overdue := e.overdue[s.Order]; overdue { // subscriptions have had their marks, and no events
 		deleteFrom(&e.overdue, s.Order)
-		(*intake)(e).Gap([]string{pattern}, message.Disconnected)
+		(*intake)(e).Gap(patterns[message.Disconnected], message.Disconnected)
 	}
 	if s.Ended {
 		deleteFrom(&e.supplies, s.Order)
@@ -130,6 +130,12 @@ func (e *Engine) suppliedSince(pattern string) moment {
 	return e.never()
 }
 
+func (e *Engine) noteOverdue(order uint64, pattern string) {
+	patterns := e.overdue[order]
+	patterns.add(message.Disconnected, []string{pattern})
+	setIn(&e.overdue, order, patterns)
+}
+
 // startSupplied begins a snapshot that has had the supplier's answer, or has waited long enough.
 func (c *Client) startSupplied(s *snapshot) {
 	e := c.engine
@@ -137,7 +143,7 @@ func (c *Client) startSupplied(s *snapshot) {
 		order := e.demands[pattern].order
 		switch supply, answered := e.supplies[order]; {
 		case !answered:
-			setIn(&e.overdue, order, pattern)
+			e.noteOverdue(order, pattern)
 		case supply.Denied:
 			c.deny(s.id, pattern, 0)
 		}

@@ -31,32 +31,36 @@ func (c *Client) Usage() map[string]uint64 {
 }
 
 func (c *Client) openUsage() {
-	c.eachMetered(func(t *topic) { c.meter(t, -t.messages) })
+	c.eachMetered(func(w *watcher, t *topic) { c.meter(w, t, -t.messages) })
 }
 
 func (c *Client) closeUsage() {
-	c.eachMetered(func(t *topic) { c.meter(t, t.messages) })
+	c.eachMetered(func(w *watcher, t *topic) { c.meter(w, t, t.messages) })
 }
 
-func (c *Client) eachMetered(visit func(*topic)) {
+func (c *Client) eachMetered(visit func(*watcher, *topic)) {
 	if c.usage == nil {
 		return
 	}
-	for _, ch := range c.channels {
+	for number, ch := range c.channels {
 		if ch.subscription != 0 {
-			visit(&c.engine.topics[ch.topic])
+			visit(c.watcher(uint32(number)))
 		}
 	}
 }
 
-func (c *Client) meter(t *topic, count uint64) {
-	if c.usage != nil && !c.ownInbox(t.Name) {
+func (c *Client) metered(w *watcher, t *topic) bool {
+	return c.usage != nil && w.flags&listing == 0 && !c.ownInbox(t.Name)
+}
+
+func (c *Client) meter(w *watcher, t *topic, count uint64) {
+	if c.metered(w, t) {
 		c.usage.messages[c.entitlement.Rules.Grant(t.Name)] += count
 	}
 }
 
-func (c *Client) noteGiven(t *topic) {
-	if c.usage != nil && !c.ownInbox(t.Name) {
+func (c *Client) noteGiven(w *watcher, t *topic) {
+	if c.metered(w, t) {
 		c.usage.given(c.entitlement.Rules.Grant(t.Name), t.Name)
 	}
 }

@@ -23,8 +23,9 @@ type view struct {
 }
 
 type viewKey struct {
-	format Format
-	names  string
+	format    Format
+	names     string
+	namesOnly bool
 }
 
 type views struct {
@@ -40,14 +41,14 @@ type views struct {
 const maxViews = math.MaxUint16 - 256
 
 // use returns the number of a view, which stays until released.
-func (vs *views) use(format Format, fields []string) (uint16, error) {
+func (vs *views) use(format Format, fields []string, namesOnly bool) (uint16, error) {
 	fields = slices.Clone(fields)
 	slices.Sort(fields)
 	var names []byte
 	for _, name := range slices.Compact(slices.Clone(fields)) {
 		names = wire.AppendBytes(names, name)
 	}
-	key := viewKey{format, string(names)}
+	key := viewKey{format, string(names), namesOnly}
 	number, known := vs.index[key]
 	if !known {
 		if len(fields) > 0 && len(vs.index) >= maxViews {
@@ -77,8 +78,8 @@ func (vs *views) release(number uint16) {
 }
 
 // useView counts a selection against the client's limit.
-func (c *Client) useView(fields []string) (uint16, error) {
-	number, err := c.engine.views.use(c.format, fields)
+func (c *Client) useView(fields []string, namesOnly bool) (uint16, error) {
+	number, err := c.engine.views.use(c.format, fields, namesOnly)
 	if err != nil || number == c.view {
 		return number, err
 	}
@@ -102,8 +103,11 @@ func (v *view) selects(name string) bool {
 	return selected || v.fields == nil
 }
 
-// ignores reports whether a change is an update that makes no difference to the view.
+// ignores reports whether a change makes no difference to the view.
 func (v *view) ignores(change *cache.Change) bool {
+	if v.namesOnly {
+		return change == nil || change.Kind != message.Event && change.HadValue == (change.Topic.State() != nil)
+	}
 	if v.fields == nil || change == nil || change.Kind != message.Update {
 		return false
 	}
@@ -133,6 +137,9 @@ func (vs *views) appendChange(dst []byte, v *view, f *frame, change *cache.Chang
 }
 
 func (vs *views) appendEvent(dst []byte, v *view, event *message.Envelope) []byte {
+	if v.namesOnly {
+		return v.format.AppendEvent(dst, &message.Envelope{Kind: message.Event, Topic: event.Topic, Seq: 1})
+	}
 	if v.fields == nil || event.Opaque {
 		return v.format.AppendEvent(dst, event)
 	}
@@ -155,7 +162,12 @@ func (vs *views) appendEvent(dst []byte, v *view, event *message.Envelope) []byt
 // appendWhole appends a topic's image, or its delete if it has no value.
 func (vs *views) appendWhole(dst []byte, v *view, t *cache.Topic) []byte {
 	state := t.State()
-	if state == nil {
+	switch {
+	case v.namesOnly && state == nil:
+		return v.format.AppendDelete(dst, &cache.State{})
+	case v.namesOnly:
+		return v.format.AppendImage(dst, &cache.State{Seq: 1}, nil)
+	case state == nil:
 		return v.format.AppendDelete(dst, new(t.Deletion()))
 	}
 	return v.format.AppendImage(dst, state, vs.pick(v, state, func(slot *table.Slot) bool { return !slot.Value.IsNull() }))

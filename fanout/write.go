@@ -133,7 +133,7 @@ func (w *writer) open(number uint32) {
 	if watcher, t := w.watcher(number); watcher.flags&opened == 0 {
 		watcher.flags = watcher.flags&^unannounced | opened
 		w.buffer = w.format.AppendOpen(w.buffer, number, w.channels[number].subscription, t.Name)
-		w.noteGiven(t)
+		w.noteGiven(watcher, t)
 	}
 }
 

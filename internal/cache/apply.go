@@ -130,12 +130,12 @@ func (c *Cache) applyState(r *record, e *message.Envelope) (err error) {
 	default:
 		limit := c.limitPassed(r, e)
 		if limit == "" {
-			c.settle(r.topic, r, c.write(r, e))
+			c.settleOne(r, c.write(r, e))
 			return nil
 		}
 		r.broken, err = message.OverLimit, c.refuse(r.source, r.topic.Name, limit)
 	}
-	c.settle(r.topic, nil, 0)
+	c.settleOne(r, 0)
 	return err
 }
 

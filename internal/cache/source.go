@@ -104,7 +104,7 @@ func (c *Cache) abandon(e *message.Envelope, now time.Time) {
 	}
 	r.source.forget(r)
 	c.departed[last].carry(r)
-	c.settle(t, nil, 0)
+	c.settleOne(r, 0)
 }
 
 func (c *Cache) setUnrefreshed(s *source, unrefreshed bool) {

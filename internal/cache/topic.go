@@ -9,7 +9,7 @@ import (
 
 // topicOverhead is the heap that a topic takes beside its record: itself, its name,
 // and its entries in the maps and indexes of the cache and of its listener.
-const topicOverhead = 336
+const topicOverhead = 352
 
 // Topic is one name in the cache.
 type Topic struct {
@@ -18,13 +18,14 @@ type Topic struct {
 	// that a listener can keep its own part of each topic in a slice.
 	Index uint32
 
-	pins    int32
-	stale   message.Cause // as last told to the listener
-	records *record       // of state, one for each origin
-	shown   *record       // nil if there is no value
-	// Of events, which thousands of clients may send to one topic: one origin's, and those of any others.
-	speaker  *record
-	speakers map[message.Origin]*record
+	pins  int32
+	stale message.Cause // as last told to the listener
+	// Thousands of clients may write one topic, so nothing walks these for each message.
+	first   *record                    // one origin's, or nil
+	others  map[message.Origin]*record // those of any others
+	records *record                    // a list of those that are state
+	best    *record                    // of those
+	shown   *record                    // the same, or nil if there is no value
 }
 
 // State returns the topic's current value, or nil if it has none.
@@ -48,7 +49,7 @@ func (t *Topic) Deletion() State {
 }
 
 // Vacant reports whether no origin holds the topic.
-func (t *Topic) Vacant() bool { return t.records == nil && t.speaker == nil && t.speakers == nil }
+func (t *Topic) Vacant() bool { return t.first == nil && t.others == nil }
 
 // State is a value and the identity of its last change.
 type State struct {
@@ -72,10 +73,10 @@ type record struct {
 	broken   message.Cause // why a change may have been missed
 	lasting  bool
 	State
-	next     *record
-	place    int32 // in source.records
-	memory   int32 // as last counted
-	released bool  // a delete that its publisher no longer repeats
+	next, previous *record
+	place          int32 // in source.records
+	memory         int32 // as last counted
+	released       bool  // a delete that its publisher no longer repeats
 }
 
 func (r *record) cause() message.Cause {
@@ -119,44 +120,44 @@ func (r *record) spent() bool {
 }
 
 func (t *Topic) recordOf(origin message.Origin) *record {
-	if t.speaker != nil && t.speaker.Origin == origin {
-		return t.speaker
+	if t.first != nil && t.first.Origin == origin {
+		return t.first
 	}
-	for r := t.records; r != nil; r = r.next {
-		if r.Origin == origin {
-			return r
-		}
-	}
-	return t.speakers[origin]
+	return t.others[origin]
 }
 
 func (t *Topic) link(r *record) {
 	switch {
-	case r.kind != message.Event:
-		r.next, t.records = t.records, r
-	case t.speaker == nil:
-		t.speaker = r
-	case t.speakers == nil:
-		t.speakers = map[message.Origin]*record{r.Origin: r}
+	case t.first == nil:
+		t.first = r
+	case t.others == nil:
+		t.others = map[message.Origin]*record{r.Origin: r}
 	default:
-		t.speakers[r.Origin] = r
+		t.others[r.Origin] = r
+	}
+	if r.kind != message.Event {
+		if r.next, t.records = t.records, r; r.next != nil {
+			r.next.previous = r
+		}
 	}
 }
 
 func (t *Topic) unlink(r *record) {
-	switch {
-	case r.kind != message.Event:
-		link := &t.records
-		for *link != r {
-			link = &(*link).next
-		}
-		*link = r.next
-	case t.speaker == r:
-		t.speaker = nil
-	default:
-		if delete(t.speakers, r.Origin); len(t.speakers) == 0 {
-			t.speakers = nil
-		}
+	if t.first == r {
+		t.first = nil
+	} else if delete(t.others, r.Origin); len(t.others) == 0 {
+		t.others = nil
+	}
+	if r.next != nil {
+		r.next.previous = r.previous
+	}
+	if r.previous != nil {
+		r.previous.next = r.next
+	} else if t.records == r {
+		t.records = r.next
+	}
+	if t.best == r {
+		t.best = nil
 	}
 }
 
@@ -201,81 +202,4 @@ func (c *Cache) recount(r *record) {
 	memory := int32(topicOverhead + int(unsafe.Sizeof(*r)) + len(r.topic.Name) + len(r.Extensions) + r.Memory())
 	c.stats.Bytes += int64(memory - r.memory)
 	r.memory = memory
-}
-
-// drop forgets a record, and shows whatever is left of its topic.
-func (c *Cache) drop(r *record) {
-	c.unlink(r)
-	c.settle(r.topic, nil, 0)
-	c.Unpin(r.topic)
-}
-
-// unlink takes a record off its topic, but leaves the pin that it held.
-func (c *Cache) unlink(r *record) {
-	r.topic.unlink(r)
-	r.source.forget(r)
-	c.stats.Topics--
-	c.stats.Bytes -= int64(r.memory)
-}
-
-// settle shows the best record of a topic after any has changed. If written is not
-// nil, it has just had a change of the given kind.
-func (c *Cache) settle(t *Topic, written *record, kind message.Kind) {
-	var best *record
-	for r := t.records; r != nil; r = r.next {
-		if r.Stale = r.cause(); !r.spent() && (best == nil || r.beats(best)) {
-			best = r
-		}
-	}
-	c.show(t, best, written, kind)
-
-	// A departed origin that has lost must not come back, and its delete matters only while it hides something.
-	unlinked := 0
-	for r := t.records; r != nil; r = r.next {
-		if r.orphan() && r != best {
-			c.unlink(r)
-			unlinked++
-		}
-	}
-	if t.records == best && best != nil && best.next == nil && best.kind == message.Delete && best.orphan() {
-		c.unlink(best)
-		unlinked++
-	}
-	if t.Vacant() {
-		c.listener.Vacated(t)
-	}
-	for range unlinked {
-		c.Unpin(t)
-	}
-}
-
-func (c *Cache) show(t *Topic, best, written *record, kind message.Kind) {
-	stale := message.Live
-	if best != nil && best.kind == message.Delete {
-		best = nil
-	} else if best != nil {
-		stale = best.Stale
-	}
-	change := &c.change
-	change.Topic, change.Event, change.WasStale, change.HadValue = t, nil, t.stale, t.shown != nil
-	switch {
-	case best != t.shown && best == nil:
-		change.Kind = message.Delete
-	case best != t.shown:
-		change.Kind = message.Image
-	case best != nil && best == written:
-		change.Kind = kind
-	case stale != t.stale:
-		change.Kind = StatusOnly
-	default:
-		return
-	}
-	if stale != message.Live {
-		c.stats.StaleTopics++
-	}
-	if t.stale != message.Live {
-		c.stats.StaleTopics--
-	}
-	t.shown, t.stale = best, stale
-	c.listener.Changed(change)
 }

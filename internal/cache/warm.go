@@ -13,11 +13,8 @@ func (c *Cache) Warm(inputs []input.Input, topics []*Topic) []*Topic {
 		}
 	}
 	for _, t := range topics {
-		if t.speaker != nil {
-			c.warmed += t.speaker.Seq
-		}
-		if t.shown != nil {
-			c.warmed += t.shown.Seq
+		if t.first != nil {
+			c.warmed += t.first.Seq
 		}
 	}
 	return topics

@@ -64,6 +64,7 @@ func (l *login) options(command *cobra.Command, servers []config.Listener) (o cl
 		return o, err
 	}
 	mustAsk := o.User != "" && o.Password == "" && o.Token == nil && l.certificate == ""
+	o.PlainPasswords = l.plainPasswords
 	for _, server := range servers {
 		if (mustAsk || o.Password != "" || o.Token != nil) && !server.TakesSecrets() && !l.plainPasswords {
 			return o, fmt.Errorf("the password or token would travel to %s unencrypted; use tls:// or wss://, or add --plain-passwords", server.URL)

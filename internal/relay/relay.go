@@ -29,6 +29,7 @@ const (
 // Relay is the link to an upstream server. It is a [fanout.Supplier], and is safe for concurrent use.
 type Relay struct {
 	*client.Client
+	hold    []string
 	linger  time.Duration
 	log     *slog.Logger
 	changed chan struct{}
@@ -65,8 +66,8 @@ type order struct {
 }
 
 // Start returns at once, and connects in the background. A pattern stays
-// subscribed for linger after its last client, so that one who comes back can resume.
-func Start(servers []string, options client.Options, linger time.Duration, sink bus.Sink) (_ *Relay, err error) {
+// subscribed for linger after its last client, so that one who comes back can resume. Those to hold always are.
+func Start(servers, hold []string, options client.Options, linger time.Duration, sink bus.Sink) (_ *Relay, err error) {
 	r := &Relay{linger: linger, log: options.Logger, changed: make(chan struct{}, 1), done: make(chan struct{}), orders: map[string]*order{}}
 	r.feed.init(sink)
 	options.Background, options.AfterBatch = true, r.feed.flush
@@ -74,6 +75,10 @@ func Start(servers []string, options client.Options, linger time.Duration, sink 
 	if r.Client, err = client.Dial(context.Background(), strings.Join(servers, ","), options); err != nil {
 		return nil, err
 	}
+	for _, pattern := range hold {
+		r.Want(pattern)
+	}
+	r.hold = hold
 	var ctx context.Context
 	ctx, r.stop = context.WithCancel(context.Background())
 	go r.run(ctx)
@@ -90,6 +95,7 @@ func (r *Relay) Close() error {
 
 // Want adds one who wants a pattern.
 func (r *Relay) Want(pattern string) uint64 {
+	pattern = r.serving(pattern)
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	o := r.orders[pattern]
@@ -106,11 +112,19 @@ func (r *Relay) Want(pattern string) uint64 {
 	return o.number
 }
 
+// serving returns the held pattern that covers another, or else that one.
+func (r *Relay) serving(pattern string) string {
+	if at := slices.IndexFunc(r.hold, func(held string) bool { return message.Match(held, pattern) }); at >= 0 {
+		return r.hold[at]
+	}
+	return pattern
+}
+
 // Release undoes one [Relay.Want].
 func (r *Relay) Release(pattern string) {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
-	o := r.orders[pattern]
+	o := r.orders[r.serving(pattern)]
 	o.wanters, o.idle = o.wanters-1, time.Now()
 }
 

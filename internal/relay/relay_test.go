@@ -236,3 +236,40 @@ func TestATopicDeletedDuringAnOutageGoesWhateverOrderBroughtIt(t *testing.T) {
 	network.Mend()
 	f.Expect("snapshot-end")
 }
+
+func TestAnyMessageThatTheUpstreamTakesPassesDown(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	bed.Settings.Bus.MaxMessage = 8 << 20
+	p := bed.Publisher()
+	feed := testbed.Subscribe(t, bed.Relay(bed.Server().URLs()[0]).Dial(client.Options{MaxLag: testbed.Patience}), "big")
+	feed.Expect("snapshot-end")
+	require.NoError(t, p.Publish(&message.Message{Topic: "big", Kind: message.Event, Data: make([]byte, 6<<20)}))
+	require.Len(t, feed.Next().Data, 6<<20)
+}
+
+func TestClientsMoveBetweenRelaysThatHoldTheirPatternsWithoutLoss(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	p, root := bed.Publisher(), bed.Server()
+	bed.Settings.Upstream.Hold, bed.Settings.Server.Drain = []string{"trades.>"}, config.Duration(8*time.Second)
+	first, second := bed.Relay(root.URLs()[0]), bed.Relay(root.URLs()[0])
+	root.Await("subscriptions", 2)
+	c := testbed.Dial(t, first.URLs()[0]+","+second.URLs()[0], client.Options{})
+	feed := testbed.Subscribe(t, c, "trades.a")
+	feed.Expect("snapshot-end")
+	go first.Shutdown()
+	for n, afterwards := 1, 0; afterwards < 100; n++ {
+		require.NoError(t, p.Event("trades.a", testbed.Number("n", n)))
+		d := feed.Next()
+		if d.Notice == message.NoticeSnapshotEnd {
+			d = feed.Next()
+		}
+		require.Equal(t, testbed.Number("n", n), d.Fields, testbed.Brief(d))
+		if c.Status().Server == second.URLs()[0] {
+			afterwards++
+		}
+	}
+	require.EqualValues(t, 1, second.Metric("upstream_patterns"))
+	c.Close()
+}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/spillway/spillway/internal/audit"
 	"github.com/spillway/spillway/internal/auth"
 	"github.com/spillway/spillway/internal/loop"
 	"github.com/spillway/spillway/internal/session"
@@ -16,8 +15,8 @@ import (
 
 const (
 	tooManyConnections = "connections"
-	// maxAuthors is above the clients that a relay can have.
-	maxAuthors = 1 << 18
+	// A relay has an author for each of its clients that publishes.
+	maxAuthors, maxRelayAuthors = 1024, 1 << 18
 )
 
 // connection is a session in its shard's list, and that session's host.
@@ -71,7 +70,7 @@ func (c *connection) Refused(why *session.Refusal) {
 	server.refusals.WithLabelValues(why.Label).Inc()
 	server.noisy.warn("refused: "+why.Label, "client", c.conn.Remote(), "name", c.Name, "user", c.identity.User, "why", why.Text)
 	if why.Label == session.PublishDenied {
-		c.record(audit.Record{Event: audit.PublishDenied, Text: why.Text})
+		c.noteDenied(why.Text)
 	}
 }
 
@@ -93,8 +92,8 @@ func (c *connection) Soon() {
 func (c *connection) Publish(id uint64, m *message.Message) (err error) {
 	a := c.authors[id]
 	if a == nil {
-		if len(c.authors) >= maxAuthors {
-			return session.Refusef("authors", stream.CodeLimit, "over the limit of %d authors on one connection", maxAuthors)
+		if len(c.authors) >= maxAuthors && !c.grant.Relay || len(c.authors) >= maxRelayAuthors {
+			return session.Refusef("authors", stream.CodeLimit, "over the limit of %d authors on one connection, or %d with relay = true", maxAuthors, maxRelayAuthors)
 		}
 		if a, err = c.shard.source.newAuthor(c, c.eldest); err != nil {
 			return err

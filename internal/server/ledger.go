@@ -4,6 +4,7 @@ package server
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"math/rand/v2"
 	"slices"
@@ -13,8 +14,9 @@ import (
 )
 
 const (
-	usageInterval = 5 * time.Minute
-	givenBatch    = 1000
+	usageInterval     = 5 * time.Minute
+	refusalsPerSecond = 100
+	givenBatch        = 1000
 )
 
 // ledger gathers what a connection is given, for the audit log.
@@ -22,6 +24,10 @@ type ledger struct {
 	number    uint64
 	given     map[string][]string // topics by the pattern that allows them
 	nextUsage time.Time
+
+	// Messages that were denied share a record each second, or a client could fill the disk.
+	denied     audit.Record
+	nextDenied time.Time
 }
 
 func (c *connection) record(r audit.Record) {
@@ -56,6 +62,28 @@ func (c *connection) noteGiven(rule, topic string) {
 	}
 }
 
+func (c *connection) noteDenied(why string) {
+	if l := c.ledger; l != nil {
+		l.denied = audit.Record{Event: audit.PublishDenied, Text: cmp.Or(l.denied.Text, why), Messages: l.denied.Messages + 1}
+		c.tickLedger(time.Now())
+	}
+}
+
+func (c *connection) recordDenied(now time.Time) {
+	if l := c.ledger; l.denied.Messages > 0 {
+		c.record(l.denied)
+		l.denied, l.nextDenied = audit.Record{}, now.Add(time.Second)
+	}
+}
+
+// recordRefusal keeps those who cannot log in from filling the disk. A record counts the refusals that it stands for.
+func (c *connection) recordRefusal(user, why string) {
+	server := c.shard.server
+	if server.unrecorded.Add(1); server.refusalRecords.Allow() {
+		c.record(audit.Record{Event: audit.Refused, User: fmt.Sprintf("%.200s", user), Text: why, Messages: server.unrecorded.Swap(0)})
+	}
+}
+
 func (c *connection) recordGiven() {
 	for _, rule := range slices.Sorted(maps.Keys(c.ledger.given)) {
 		c.record(audit.Record{Event: audit.Given, Pattern: rule, Topics: c.ledger.given[rule]})
@@ -77,6 +105,9 @@ func (c *connection) tickLedger(now time.Time) {
 	if c.ledger.given != nil {
 		c.recordGiven()
 	}
+	if now.After(c.ledger.nextDenied) {
+		c.recordDenied(now)
+	}
 	if now.After(c.ledger.nextUsage) {
 		c.ledger.nextUsage = now.Add(usageInterval)
 		c.recordUsage()
@@ -88,6 +119,7 @@ func (c *connection) closeLedger() {
 		c.Client.Settle()
 		c.recordGiven()
 		c.recordUsage()
+		c.recordDenied(time.Now())
 		c.record(audit.Record{Event: audit.Logout})
 	}
 }

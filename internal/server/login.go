@@ -29,7 +29,7 @@ func (c *connection) LogIn(credentials auth.Credentials) {
 				return
 			}
 			if refusal := c.admit(identity, err); refusal != nil {
-				c.record(audit.Record{Event: audit.Refused, User: credentials.User, Text: refusal.Text})
+				c.recordRefusal(credentials.User, refusal.Text)
 				c.Refuse(refusal, time.Now())
 			}
 		})
@@ -92,16 +92,26 @@ func (c *connection) reviewRights(now time.Time) {
 	c.Refuse(refusal, now)
 }
 
+// makeWay ends a connection that has probably died, if its user is waiting to log in again.
+func (c *connection) makeWay(now time.Time) {
+	const lately = 10 * time.Second // above the longest wait of a client between attempts
+	if c.Unheard(now) && c.grant.Logins > 0 && now.Sub(c.shard.server.logins.lastKnock(c.identity.User)) < lately {
+		c.Refuse(session.Refusef("logins", stream.CodeSilent, "nothing heard for three heartbeats, and the user has logged in elsewhere"), now)
+	}
+}
+
 // logins counts each user's connections, on all loops.
 type logins struct {
-	mutex  sync.Mutex
-	byUser map[string]int
+	mutex   sync.Mutex
+	byUser  map[string]int
+	knocked map[string]time.Time // when a user who is there was last turned away
 }
 
 func (l *logins) enter(user string, limit int) bool {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	if limit > 0 && l.byUser[user] >= limit {
+		l.knocked[user] = time.Now()
 		return false
 	}
 	l.byUser[user]++
@@ -113,7 +123,14 @@ func (l *logins) leave(user string) {
 	defer l.mutex.Unlock()
 	if l.byUser[user]--; l.byUser[user] == 0 {
 		delete(l.byUser, user)
+		delete(l.knocked, user)
 	}
+}
+
+func (l *logins) lastKnock(user string) time.Time {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return l.knocked[user]
 }
 
 func (l *logins) count(user string) int {

@@ -17,8 +17,10 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
 
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/internal/admin"
@@ -36,6 +38,9 @@ type Server struct {
 	authority *auth.Authority
 	logins    logins
 	audit     *audit.Log // nil if there is none
+
+	refusalRecords *rate.Limiter
+	unrecorded     atomic.Uint64 // refused log-ins
 
 	source  source
 	shards  []*shard
@@ -63,7 +68,8 @@ func loopsFor(settings *config.Fanout) int {
 // Start starts a server with settings that have been checked.
 func Start(settings *config.Fanout, log *slog.Logger) (*Server, error) {
 	s := &Server{log: log, noisy: noisyLog{log: log, kinds: map[string]*logKind{}}, ready: make(chan struct{}), refusals: newRefusals()}
-	s.epoch, s.logins.byUser = rand.Uint64(), map[string]int{}
+	s.epoch, s.logins.byUser, s.logins.knocked = rand.Uint64(), map[string]int{}, map[string]time.Time{}
+	s.refusalRecords = rate.NewLimiter(refusalsPerSecond, refusalsPerSecond)
 	s.settings.Store(settings)
 	s.shutdown = sync.OnceFunc(s.stop)
 	if err := s.start(settings); err != nil {

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"net"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/spillway/spillway/client"
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/internal/server"
+	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/internal/testbed"
 	"github.com/spillway/spillway/message"
 )
@@ -121,4 +123,22 @@ func TestABusyPortIsAnErrorThatLeavesNothingRunning(t *testing.T) {
 	bed.Settings.Admin.Listen = taken.Addr().String()
 	_, err = server.Start(&bed.Settings, nil)
 	require.ErrorContains(t, err, "admin: listen tcp "+taken.Addr().String())
+}
+
+func TestADeadConnectionMakesWayForItsUser(t *testing.T) {
+	t.Parallel()
+	bed := testbed.New(t)
+	bed.Settings.Server.Heartbeat, bed.Settings.Limits.ClientSilence = config.Duration(200*time.Millisecond), config.Duration(time.Hour)
+	bed.Settings.Listeners[0].Anonymous, bed.Settings.Roles = true, []config.Role{{Name: "anonymous"}}
+	bed.Settings.Roles[0].Logins = 1
+	s := bed.Server()
+	dead, err := net.Dial("tcp", strings.TrimPrefix(s.URLs()[0], "tcp://"))
+	require.NoError(t, err)
+	defer dead.Close()
+	_, err = dead.Write(stream.Hello{Version: stream.Version}.Append(nil))
+	require.NoError(t, err)
+	s.Await("clients", 1)
+	c := s.Dial(client.Options{Background: true})
+	testbed.Until(t, func() bool { return c.Status().Server != "" })
+	require.NotZero(t, s.Metric(`refusals_total{reason="logins"}`))
 }

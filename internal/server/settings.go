@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spillway/spillway/bus"
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/internal/cache"
@@ -27,6 +28,10 @@ func (s *Server) Reload(settings *config.Fanout) error {
 	if keys := differences("", reflect.ValueOf(fixed), reflect.ValueOf(*settings)); keys != nil {
 		return fmt.Errorf("only a restart can change %s", strings.Join(keys, ", "))
 	}
+	useFiles, err := s.source.reload(settings)
+	if err != nil {
+		return fmt.Errorf("upstream: %w", err)
+	}
 	acceptors := s.door.acceptors.Load()
 	if err := s.door.configure(s, settings); err != nil {
 		return err
@@ -35,6 +40,7 @@ func (s *Server) Reload(settings *config.Fanout) error {
 		s.door.acceptors.Store(acceptors)
 		return err
 	}
+	useFiles()
 	s.settings.Store(settings)
 	s.tellShards(func(shard *shard) {
 		shard.configure(settings)
@@ -64,6 +70,10 @@ func differences(prefix string, a, b reflect.Value) (keys []string) {
 
 func (s *shard) configure(settings *config.Fanout) {
 	limits, maxMessage := settings.Limits, cmp.Or(int(settings.Bus.MaxMessage), message.DefaultMaxSize)
+	largest := maxMessage
+	if len(settings.Upstream.URLs) > 0 { // the upstream's own limit holds
+		largest = bus.LargestMaxMessage
+	}
 	share := func(total config.Size) int64 { return max(int64(total)/int64(s.shares), 1) }
 	var supplier fanout.Supplier
 	if s.source != nil {
@@ -74,7 +84,7 @@ func (s *shard) configure(settings *config.Fanout) {
 		Epoch: s.server.epoch, Supplier: supplier,
 		ResumeBytes: max(int64(limits.ResumeBytes), 1), ResumeWindow: max(time.Duration(limits.ResumeWindow), 1),
 		Cache: cache.Config{
-			Topics: limits.CachedTopics, Bytes: share(limits.CachedBytes), MaxRecord: maxMessage,
+			Topics: limits.CachedTopics, Bytes: share(limits.CachedBytes), MaxRecord: largest,
 			StaleRetention: time.Duration(settings.Server.StaleRetention),
 			Wanted: func(topic string) bool {
 				return slices.ContainsFunc(topics, func(pattern string) bool { return message.Match(pattern, topic) })
@@ -87,6 +97,6 @@ func (s *shard) configure(settings *config.Fanout) {
 		Heartbeat: time.Duration(settings.Server.Heartbeat), Handshake: time.Duration(limits.Handshake), Silence: time.Duration(limits.ClientSilence),
 		RequestRate: limits.RequestRate, MaxMessage: maxMessage,
 		// Slot numbers lengthen a record of tiny fields, and an update may also remove as many as it sets.
-		MaxFrame: 4*maxMessage + 64<<10,
+		MaxFrame: 4*largest + 64<<10,
 	}
 }

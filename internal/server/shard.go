@@ -117,6 +117,7 @@ func (s *shard) sweep(now time.Time) {
 	for _, c := range s.connections {
 		c.Tick(now)
 		c.tickLedger(now)
+		c.makeWay(now)
 	}
 	if now.Before(s.nextTick) {
 		return

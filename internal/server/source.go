@@ -22,6 +22,8 @@ type source interface {
 	current() bool
 	// newAuthor makes an origin for a connection. With a sibling, it shares that one's limit on memory.
 	newAuthor(c *connection, sibling author) (author, error)
+	// reload reads files again, and returns what puts them to use.
+	reload(*config.Fanout) (apply func(), err error)
 	collect(metrics)
 	stopInput() error
 	close() error
@@ -57,6 +59,8 @@ func (b *busSource) supplier() fanout.Supplier { return nil }
 func (b *busSource) refresh()                  { b.feed.Refresh() }
 func (b *busSource) current() bool             { return !b.feed.Stats().Behind }
 func (b *busSource) stopInput() error          { return b.feed.Close() }
+
+func (b *busSource) reload(*config.Fanout) (func(), error) { return func() {}, nil }
 
 func (b *busSource) close() error {
 	b.mutex.Lock()

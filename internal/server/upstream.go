@@ -27,7 +27,7 @@ type upstreamSource struct{ relay *relay.Relay }
 
 func (s *Server) openUpstream(settings *config.Fanout) (source, error) {
 	upstream := settings.Upstream
-	options := client.Options{Name: "relay", User: upstream.User, Password: upstream.Password, Logger: s.log.With("to", "upstream")}
+	options := client.Options{Name: "relay", User: upstream.User, Password: upstream.Password, PlainPasswords: upstream.PlainPasswords, Logger: s.log.With("to", "upstream")}
 	if upstream.TokenFile != "" {
 		options.Token = func(context.Context) (string, error) { return config.ReadSecret(upstream.TokenFile) }
 	}
@@ -36,7 +36,7 @@ func (s *Server) openUpstream(settings *config.Fanout) (source, error) {
 		return nil, err
 	}
 	linger := min(max(time.Duration(settings.Limits.ResumeWindow), time.Millisecond), maxLinger)
-	r, err := relay.Start(upstream.URLs, options, linger, &splitter{shards: s.shards})
+	r, err := relay.Start(upstream.URLs, upstream.Hold, options, linger, &splitter{shards: s.shards})
 	return upstreamSource{r}, err
 }
 
@@ -44,6 +44,11 @@ func (u upstreamSource) supplier() fanout.Supplier { return u.relay }
 func (u upstreamSource) refresh()                  { u.relay.Refresh() }
 func (u upstreamSource) stopInput() error          { return u.relay.Close() }
 func (u upstreamSource) close() error              { return nil }
+
+func (u upstreamSource) reload(settings *config.Fanout) (apply func(), err error) {
+	secure, err := settings.Upstream.TLS()
+	return func() { u.relay.SetTLS(secure) }, err
+}
 
 func (u upstreamSource) current() bool {
 	status := u.relay.Status()

@@ -141,6 +141,11 @@ func (s *Session) Closed() {
 	s.phase, s.Client, s.inbound, s.publishing = ended, nil, inbound{}, publishing{}
 }
 
+// Unheard reports whether an admitted client has sent nothing for three heartbeats.
+func (s *Session) Unheard(now time.Time) bool {
+	return s.phase == open && now.Sub(s.since) >= 3*s.config.Heartbeat
+}
+
 // Ended reports whether the session has said goodbye, or lost its connection.
 func (s *Session) Ended() bool { return s.phase == ended }
 

@@ -12,6 +12,7 @@ const (
 	flagEveryTick = 1 << iota
 	flagResume
 	flagMoved
+	flagNamesOnly
 	flagUnknown
 )
 
@@ -20,6 +21,9 @@ func AppendSubscribe(dst []byte, id uint32, request *fanout.Request) []byte {
 	var flags uint64
 	if request.EveryTick {
 		flags = flagEveryTick
+	}
+	if request.NamesOnly {
+		flags |= flagNamesOnly
 	}
 	if request.Resume != nil {
 		if flags |= flagResume; request.Resume.Moved {
@@ -41,6 +45,7 @@ func ReadSubscribe(payload []byte) (id uint32, request fanout.Request, err error
 	// An unknown flag asks for something that would silently not be given.
 	id, flags := readID(&r), readBelow(&r, "flags", flagUnknown)
 	request.EveryTick, request.Interval = flags&flagEveryTick != 0, readInterval(&r, "interval")
+	request.NamesOnly = flags&flagNamesOnly != 0
 	request.Patterns, request.Fields = readList(&r, "patterns"), readList(&r, "fields")
 	if flags&flagResume != 0 {
 		request.Resume = &fanout.Resume{Checkpoint: readCheckpoint(&r), LookBack: readInterval(&r, "look-back"), Moved: flags&flagMoved != 0}

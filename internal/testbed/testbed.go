@@ -73,7 +73,7 @@ func (b *Bed) Server() *Server {
 // Relay starts a server that has others as its upstream.
 func (b *Bed) Relay(upstream ...string) *Server {
 	relay := *b
-	relay.Settings.Bus, relay.Settings.Upstream = config.Bus{}, config.Upstream{URLs: upstream}
+	relay.Settings.Bus, relay.Settings.Upstream.URLs = config.Bus{}, upstream
 	return relay.Server()
 }
 

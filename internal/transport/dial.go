@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -32,6 +33,18 @@ func (s Scheme) WebSocket() bool { return s == "ws" || s == "wss" }
 func CheckURL(url string) error {
 	_, _, err := parseURL(url)
 	return err
+}
+
+// Private reports whether a secret may be sent to a valid URL: it has TLS, or stays on this host. It looks no name up.
+func Private(url string) bool {
+	u, _, err := parseURL(url)
+	return err == nil && (Scheme(u.Scheme).Secure() || Loopback(u.Hostname()))
+}
+
+// Loopback reports whether a host is this one by its very name, since the address of any other can change.
+func Loopback(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
 }
 
 // parseURL returns the URL and the host:port to connect to. Its errors leave out the URL, which may hold a password.

@@ -1,11 +1,6 @@
 import { overlap } from '../client/topics.js';
 import { Instrument } from './instrument.js';
 
-/** Selecting a field that nobody has gives one empty image for each topic, and no updates. */
-const NO_SUCH_FIELD = '∅';
-/** Events come all the same. Beyond this many a second, the list is read now and then instead. */
-const MAX_EVENT_RATE = 2000;
-const REREAD_TIME = 20_000;
 /** Topics of events are never deleted, and there may be one for each order. */
 const MAX_EVENT_TOPICS = 20_000;
 
@@ -28,14 +23,12 @@ export class Catalogue {
   #eventTopics = 0;
   /** @type {Instrument[] | null} */
   #sorted = null;
-  /** @type {ReturnType<typeof setTimeout> | undefined} */
-  #timer;
   #patterns;
   #on;
 
   /**
    * @param {string[]} patterns
-   * @param {{change: () => void, flood: () => void}} on
+   * @param {{change: () => void}} on
    */
   constructor(patterns, on) {
     this.#patterns = patterns;
@@ -44,7 +37,6 @@ export class Catalogue {
 
   /** @param {import('../client/index.js').Client} client */
   read(client) {
-    clearTimeout(this.#timer);
     if (client.status.state === 'closed') return;
     try {
       this.#follow(client);
@@ -62,8 +54,6 @@ export class Catalogue {
   /** @param {import('../client/index.js').Client} client */
   #follow(client) {
     const unconfirmed = new Set([...this.#listed].filter(({ eventsOnly }) => !eventsOnly));
-    let events = 0;
-    let second = 0;
     this.refusal = '';
     const subscription = client.subscribe(this.#patterns, ({ notice, kind, topic, incomplete }) => {
       if (kind === 'image') unconfirmed.delete(this.#list(topic, false));
@@ -72,17 +62,8 @@ export class Catalogue {
         if (!incomplete) unconfirmed.forEach((instrument) => this.#unlist(instrument));
         this.loaded = true;
         this.#changed();
-      } else if (kind === 'event') {
-        this.heard(topic);
-        const now = Math.floor(performance.now() / 1000);
-        events = now === second ? events + 1 : 1;
-        second = now;
-        if (events <= MAX_EVENT_RATE) return;
-        subscription.close();
-        this.#timer = setTimeout(() => this.read(client), REREAD_TIME);
-        this.#on.flood();
-      }
-    }, { fields: [NO_SUCH_FIELD], maxRate: 1 });
+      } else if (kind === 'event') this.heard(topic);
+    }, { namesOnly: true });
     void subscription.done.then((error) => {
       if (error && error.code !== 'closed') this.#refuse(error);
     });

@@ -8,6 +8,8 @@ import { ALL_TRADES } from './instrument.js';
 
 /** Enough for every topic that two subscriptions are delivering at one moment. */
 const MAX_REMEMBERED = 10_000;
+/** Beyond this many a second, all trades are more than anyone can read. */
+const MAX_TRADE_RATE = 2000;
 
 /** Holds a subscription for each instrument on screen, and one for the tape. */
 export class Feed {
@@ -22,6 +24,7 @@ export class Feed {
   #allTradesSince = Infinity;
   #wantsAllTrades = true;
   #maxRate = 0;
+  #recent = { second: 0, count: 0 };
   /** @type {Map<string, number>} by origin and topic, since an event may come by two subscriptions */
   #lastEvents = new Map();
   #catalogue;
@@ -29,7 +32,7 @@ export class Feed {
 
   /**
    * @param {import('./catalogue.js').Catalogue} catalogue
-   * @param {{change: () => void, event: (event: Delivery) => void, gap: (gap: Delivery) => void}} on
+   * @param {{change: () => void, event: (event: Delivery) => void, gap: (gap: Delivery) => void, flood: () => void}} on
    */
   constructor(catalogue, on) {
     this.#catalogue = catalogue;
@@ -56,7 +59,15 @@ export class Feed {
     this.#allTradesSince = wanted ? performance.now() : Infinity;
     this.#allTrades?.close();
     // The rate is for any state that may be there: events are never limited.
-    this.#allTrades = wanted ? (this.#client?.subscribe(ALL_TRADES, (delivery) => this.#takeEvent(delivery), { maxRate: 1 }) ?? null) : null;
+    this.#allTrades = wanted ? (this.#client?.subscribe(ALL_TRADES, (delivery) => this.#takeFromAll(delivery), { maxRate: 1 }) ?? null) : null;
+  }
+
+  /** @param {Delivery} delivery */
+  #takeFromAll(delivery) {
+    this.#takeEvent(delivery);
+    const second = Math.floor(performance.now() / 1000);
+    if (second !== this.#recent.second) this.#recent = { second, count: 0 };
+    if (++this.#recent.count > MAX_TRADE_RATE) this.#on.flood();
   }
 
   /** @param {Instrument[]} instruments */

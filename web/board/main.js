@@ -31,8 +31,8 @@ let subscribed = [];
 const preferences = new Preferences(relist);
 const tape = new Tape();
 const detail = new Detail(repaint);
-const catalogue = new Catalogue(patterns, { change: repaint, flood: () => setTapeMode(true) });
-const feed = new Feed(catalogue, { change: repaint, event: (event) => tape.add(event), gap: (gap) => tape.add(gap) });
+const catalogue = new Catalogue(patterns, { change: repaint });
+const feed = new Feed(catalogue, { change: repaint, event: (event) => tape.add(event), gap: (gap) => tape.add(gap), flood: () => setTapeMode(true) });
 const grid = new Grid({
   change: repaint,
   watch: ({ topic }) => {

@@ -122,7 +122,9 @@ export class Client {
     if (kind === 'update' && (this.#authors.get(topic) ?? publisher.author) !== publisher.author) {
       throw new SpillwayError('invalid', `not sent: ${topic} was last written over an earlier connection; send an image first`);
     }
+    const earlier = this.#authors.get(topic);
     const outcome = publisher.publish(topic, message);
+    if (earlier && earlier !== publisher.author && kind !== 'event') outcome.catch(() => this.#authors.set(topic, earlier));
     if (kind === 'delete') this.#authors.delete(topic);
     else if (kind !== 'event') this.#authors.set(topic, publisher.author);
     return outcome;

@@ -2,8 +2,8 @@ import { Slots } from './slots.js';
 
 /** @typedef {import('./envelope.js').Cause} Cause */
 
-/** Bounds the memory of a topic whose publishers come and go. */
-const MAX_ORIGINS = 16;
+/** Bounds the memory of a topic whose publishers come and go. Every desk of a floor may be one. */
+const MAX_ORIGINS = 65_536;
 
 /** One topic of one subscription. It outlives connections, since the next server may be behind the last. */
 export class Topic {
@@ -52,7 +52,7 @@ export class Topic {
       this.#eventOrigin = origin;
       this.#eventSeq = this.#earlier?.get(origin) ?? 0;
       this.#earlier?.delete(origin);
-      if (this.#earlier && this.#earlier.size > MAX_ORIGINS) this.#earlier.delete([...this.#earlier.keys()][0]);
+      if (this.#earlier && this.#earlier.size > MAX_ORIGINS) this.#earlier = new Map([...this.#earlier].slice(MAX_ORIGINS / 4));
     }
     if (seq <= this.#eventSeq) return false;
     this.#eventSeq = seq;

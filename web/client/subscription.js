@@ -15,7 +15,13 @@ import { Writer } from './wire.js';
  * @property {readonly string[]} [fields] only these; none means all
  */
 
-/** @typedef {Terms & {everyTick?: boolean}} SubscribeOptions everyTick has state queued as events are, in place of being merged */
+/**
+ * @typedef {object} Mode
+ * @property {boolean} [everyTick] has state queued as events are, in place of being merged
+ * @property {boolean} [namesOnly] asks only which topics there are
+ */
+
+/** @typedef {Terms & Mode} SubscribeOptions */
 
 /**
  * A standing request. It lasts across reconnections.
@@ -25,7 +31,7 @@ import { Writer } from './wire.js';
  * @property {Promise<SpillwayError | null>} done settles when it has ended: with the reason, or null after close
  */
 
-const EVERY_TICK = 1, RESUME = 2, MOVED = 4;
+const EVERY_TICK = 1, RESUME = 2, MOVED = 4, NAMES_ONLY = 8;
 /** The most that the numbers of a subscribe frame take. */
 const FIXED_PARTS = 64;
 
@@ -42,6 +48,7 @@ export class Interest {
   /** @type {readonly string[]} */
   #fields = [];
   #fieldsChanged = false;
+  #namesOnly;
   /** @type {(reason: SpillwayError | null) => void} */
   #settle = () => {};
   /** @type {Subscription['done']} */
@@ -54,8 +61,9 @@ export class Interest {
    * @param {import('./dispatcher.js').Dispatcher} dispatcher
    */
   constructor(patterns, options, handler, dispatcher) {
-    checkKeys('a subscription', options, ['maxRate', 'fields', 'everyTick']);
-    const { everyTick = false, ...terms } = options;
+    checkKeys('a subscription', options, ['maxRate', 'fields', 'everyTick', 'namesOnly']);
+    const { everyTick = false, namesOnly = false, ...terms } = options;
+    this.#namesOnly = namesOnly;
     if (typeof handler !== 'function') throw new TypeError('a subscription needs a handler');
     this.follower = new Follower({ patterns: [patterns].flat(), everyTick }, handler, dispatcher);
     if (this.follower.patterns.length === 0) throw new TypeError('a subscription needs a pattern');
@@ -70,6 +78,7 @@ export class Interest {
     const interval = maxRate === undefined ? this.#interval : intervalOf(maxRate);
     if (interval > 0 && this.follower.everyTick) throw new TypeError('a subscription has a top rate or every tick, not both');
     if (!Array.isArray(fields)) throw new TypeError('fields must be a list of names');
+    if (this.#namesOnly && (this.follower.everyTick || fields.length > 0)) throw new TypeError('a subscription to names only has neither every tick nor fields');
     fields.forEach(encodeName);
     if (new Writer().list(this.follower.patterns).list(fields).size > MAX_CONTROL - FIXED_PARTS) {
       throw new RangeError(`the patterns and fields are over the limit of ${MAX_CONTROL} bytes in one subscription; make several`);
@@ -104,7 +113,7 @@ export class Interest {
     const { follower } = this;
     if (this.#fieldsChanged) follower.distrustState();
     const { place } = follower;
-    const flags = (follower.everyTick ? EVERY_TICK : 0) | (place ? RESUME : 0) | (follower.moved ? MOVED : 0);
+    const flags = (follower.everyTick ? EVERY_TICK : 0) | (this.#namesOnly ? NAMES_ONLY : 0) | (place ? RESUME : 0) | (follower.moved ? MOVED : 0);
     const payload = new Writer().number(id).number(flags).number(this.#wireInterval()).list(follower.patterns).list(this.#fields);
     if (place) payload.u64(BigInt(`0x${place.epoch}`)).number(place.state).number(place.events).number(microseconds(performance.now() - this.#lookBackTo));
     this.id = id;

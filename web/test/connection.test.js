@@ -166,8 +166,12 @@ test('after a reconnection an update needs an image first', async (t) => {
   const lost = assert.rejects(client.publish('a', { kind: 'update', fields: { n: 1 } }), { code: 'unknown' });
   await breakAndReturn();
   await assert.rejects(client.publish('a', { kind: 'update', fields: { n: 2 } }), /send an image first/);
+  const refused = assert.rejects(client.publish('a', { kind: 'image' }), { code: 'not-entitled' });
+  socket().receive(frame(Type.REJECTED, numbers(1, 104).text('no')), frame(Type.HANDLED, numbers(1)));
+  await refused;
+  await assert.rejects(client.publish('a', { kind: 'update', fields: { n: 2 } }), /send an image first/);
   const sent = [client.publish('a', { kind: 'image' }), client.publish('a', { kind: 'update', fields: { n: 3 } })];
-  socket().receive(frame(Type.HANDLED, numbers(2)));
+  socket().receive(frame(Type.HANDLED, numbers(3)));
   await Promise.all([lost, ...sent]);
 });
 
