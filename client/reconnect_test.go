@@ -53,22 +53,7 @@ func TestAStoppingServerMovesItsClientsWithoutLoss(t *testing.T) {
 	bed := testbed.New(t)
 	bed.Settings.Server.Drain = config.Duration(8 * time.Second)
 	p, first, second := bed.Publisher(), bed.Server(), bed.Server()
-	c := testbed.Dial(t, first.URLs()[0]+","+second.URLs()[0], client.Options{})
-	feed := testbed.Subscribe(t, c, "trades")
-	feed.Expect("snapshot-end")
-	go first.Shutdown()
-	for n, afterwards := 1, 0; afterwards < 100; n++ {
-		require.NoError(t, p.Event("trades", testbed.Number("n", n)))
-		d := feed.Next()
-		if d.Notice == message.NoticeSnapshotEnd {
-			d = feed.Next()
-		}
-		require.Equal(t, testbed.Number("n", n), d.Fields, testbed.Brief(d))
-		if c.Status().Server == second.URLs()[0] {
-			afterwards++
-		}
-	}
-	c.Close()
+	testbed.MoveWithoutLoss(t, p, "trades", first, second)
 }
 
 func TestAHandlerThatFallsBehindSeesStaleState(t *testing.T) {

@@ -15,13 +15,11 @@ package fanout
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/internal/trie"
-	"github.com/spillway/spillway/message"
 )
 
 // Default limits.
@@ -170,24 +168,6 @@ func (e *Engine) Flush(now time.Time, clients int) {
 	e.boundQueues()
 }
 
-func (e *Engine) spreadGaps() {
-	if e.gaps == nil {
-		return
-	}
-	for c := range e.allClients {
-		for cause, patterns := range e.gaps {
-			for _, pattern := range patterns {
-				// Even the name of a topic is kept from those who may not have it.
-				if c.patterns > 0 && (message.HasWildcard(pattern) || c.may(pattern)) {
-					c.gaps.add(cause, []string{pattern})
-					c.schedule()
-				}
-			}
-		}
-	}
-	e.gaps = nil
-}
-
 // Deadline returns when [Engine.Flush] is next due if no input comes.
 func (e *Engine) Deadline() (at time.Time, due bool) {
 	switch {
@@ -238,32 +218,5 @@ func (e *Engine) allClients(yield func(*Client) bool) {
 		if c != nil && !yield(c) {
 			return
 		}
-	}
-}
-
-// gaps holds, by cause, the patterns under which messages may have been lost.
-type gaps map[message.Cause][]string
-
-// maxGapPatterns bounds a notice; past it the notice covers everything.
-const maxGapPatterns = 16
-
-func (g *gaps) add(cause message.Cause, patterns []string) {
-	if *g == nil {
-		*g = gaps{}
-	}
-	known := (*g)[cause]
-	for _, pattern := range patterns {
-		if !slices.ContainsFunc(known, func(k string) bool { return message.Match(k, pattern) }) {
-			if known = append(known, pattern); len(known) > maxGapPatterns {
-				known = []string{">"}
-			}
-		}
-	}
-	(*g)[cause] = known
-}
-
-func (g *gaps) merge(other gaps) {
-	for cause, patterns := range other {
-		g.add(cause, patterns)
 	}
 }

@@ -12,9 +12,7 @@ const smallRing = 16
 
 func (f *fifo[T]) len() int { return int(f.count) }
 
-func (f *fifo[T]) front() T { return f.ring[f.head] }
-
-func (f *fifo[T]) first() *T { return &f.ring[f.head] }
+func (f *fifo[T]) front() *T { return &f.ring[f.head] }
 
 func (f *fifo[T]) back() *T { return &f.ring[(f.head+f.count-1)&uint32(len(f.ring)-1)] }
 

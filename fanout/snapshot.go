@@ -89,7 +89,7 @@ func (w *writer) writeSnapshot() bool {
 	if w.snapshots.len() == 0 {
 		return false
 	}
-	s := w.snapshots.front()
+	s := *w.snapshots.front()
 	switch _, known := w.subscriptions[s.id]; {
 	case !known:
 		w.snapshots.pop()
@@ -118,7 +118,7 @@ func (w *writer) startWalk(id uint32) {
 		w.toWalk = append(w.toWalk, number)
 	}
 	if w.engine.config.Supplier != nil {
-		w.startSupplied(w.snapshots.first())
+		w.startSupplied(w.snapshots.front())
 	}
 }
 

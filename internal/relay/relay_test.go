@@ -255,21 +255,6 @@ func TestClientsMoveBetweenRelaysThatHoldTheirPatternsWithoutLoss(t *testing.T) 
 	bed.Settings.Upstream.Hold, bed.Settings.Server.Drain = []string{"trades.>"}, config.Duration(8*time.Second)
 	first, second := bed.Relay(root.URLs()[0]), bed.Relay(root.URLs()[0])
 	root.Await("subscriptions", 2)
-	c := testbed.Dial(t, first.URLs()[0]+","+second.URLs()[0], client.Options{})
-	feed := testbed.Subscribe(t, c, "trades.a")
-	feed.Expect("snapshot-end")
-	go first.Shutdown()
-	for n, afterwards := 1, 0; afterwards < 100; n++ {
-		require.NoError(t, p.Event("trades.a", testbed.Number("n", n)))
-		d := feed.Next()
-		if d.Notice == message.NoticeSnapshotEnd {
-			d = feed.Next()
-		}
-		require.Equal(t, testbed.Number("n", n), d.Fields, testbed.Brief(d))
-		if c.Status().Server == second.URLs()[0] {
-			afterwards++
-		}
-	}
+	testbed.MoveWithoutLoss(t, p, "trades.a", first, second)
 	require.EqualValues(t, 1, second.Metric("upstream_patterns"))
-	c.Close()
 }

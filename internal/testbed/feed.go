@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway/bus"
 	"github.com/spillway/spillway/client"
 	"github.com/spillway/spillway/message"
 )
@@ -64,4 +65,24 @@ func Brief(d *message.Delivery) string {
 // Number makes a record of one integer.
 func Number(name string, n int) message.Record {
 	return message.Record{{Name: name, Value: message.Int(int64(n))}}
+}
+
+// MoveWithoutLoss stops a client's server while events flow, and requires each in turn, with no gap notice.
+func MoveWithoutLoss(t testing.TB, p *bus.Publisher, topic string, from, to *Server) {
+	c := Dial(t, from.URLs()[0]+","+to.URLs()[0], client.Options{})
+	defer c.Close()
+	feed := Subscribe(t, c, topic)
+	feed.Expect("snapshot-end")
+	go from.Shutdown()
+	for n, afterwards := 1, 0; afterwards < 100; n++ {
+		require.NoError(t, p.Event(topic, Number("n", n)))
+		d := feed.Next()
+		if d.Notice == message.NoticeSnapshotEnd {
+			d = feed.Next()
+		}
+		require.Equal(t, Number("n", n), d.Fields, Brief(d))
+		if c.Status().Server == to.URLs()[0] {
+			afterwards++
+		}
+	}
 }
