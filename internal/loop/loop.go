@@ -5,7 +5,6 @@
 package loop
 
 import (
-	"context"
 	"errors"
 	"log/slog"
 	"net"
@@ -132,18 +131,6 @@ func (l *Loop) Post(task func()) {
 	l.tasks = append(l.tasks, task)
 	l.mutex.Unlock()
 	l.Ring()
-}
-
-// Ask runs a function on the loop, between turns, and waits for its result or for the context.
-func Ask[T any](ctx context.Context, l *Loop, question func() T) (answer T, err error) {
-	done := make(chan T, 1)
-	l.Post(func() { done <- question() })
-	select {
-	case answer = <-done:
-		return answer, nil
-	case <-ctx.Done():
-		return answer, ctx.Err()
-	}
 }
 
 func (l *Loop) turn(now time.Time) {

@@ -90,9 +90,9 @@ func (o *owner) connect() (net.Conn, *probe) {
 }
 
 func on[T any](o *owner, question func() T) T {
-	answer, err := Ask(o.t.Context(), o.Loop, question)
-	require.NoError(o.t, err)
-	return answer
+	answer := make(chan T)
+	o.Post(func() { answer <- question() })
+	return <-answer
 }
 
 func (o *owner) write(p *probe, data []byte, last bool) (blocked bool) {
