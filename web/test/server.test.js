@@ -160,6 +160,7 @@ test('a reply reaches the asker only', async (t) => {
   await watch(desk, 'behind.it');
   const replies = await Promise.all(oneTo(50).map((n) => asker.request('ask.double', { fields: { n } })));
   assert.deepEqual(replies.map(({ fields }) => fields.get('n')), oneTo(50).map((n) => 2 * n));
+  await until(() => everything.values('n').length >= 50);
   assert.deepEqual(everything.values('n'), oneTo(50));
   await assert.rejects(asker.request('ask.nobody', {}, { timeout: 50 }), { code: 'timeout' });
   await assert.rejects(asker.request('_sys.x', {}), { final: true });
