@@ -105,11 +105,12 @@ func (c *connection) write() {
 		case <-c.ctx.Done():
 			return
 		case <-heartbeat.C:
-			if c.lag.probe(); look == nil && c.lookAtPath(true) {
+			if c.lag.probe(); look == nil {
+				c.path.begin()
 				look = time.After(stream.PathReview)
 			}
 		case <-look:
-			if look = nil; c.lookAtPath(false) {
+			if look = nil; c.lookAtPath() {
 				look = time.After(stream.PathReview)
 			}
 		case <-c.toWrite:

@@ -25,15 +25,15 @@ func (m *pathMeter) ponged(token uint64, roundTrip time.Duration) {
 	m.pong.Store(token)
 }
 
-// lookAtPath runs after each probe, and again and again while it returns true. A quick
-// path costs no ping while the lag is low, and one for each probe while it is high.
-func (c *connection) lookAtPath(first bool) (again bool) {
+// begin starts a look, after a probe.
+func (m *pathMeter) begin() { m.ping, m.looked, m.before = 0, time.Now(), m.received.Load() }
+
+// lookAtPath runs again and again while it returns true. A quick path costs no
+// ping while the lag is low, and one for each probe while it is high.
+func (c *connection) lookAtPath() (again bool) {
 	m, now, received := &c.path, time.Now(), c.path.received.Load()
 	elapsed, arrived := now.Sub(m.looked), received-m.before
-	if m.looked, m.before = now, received; first {
-		m.ping = 0
-		return true
-	}
+	m.looked, m.before = now, received
 	delay, answered := time.Duration(m.roundTrip.Load()), m.pong.Load() >= m.ping
 	if !answered {
 		delay = max(delay, c.client.since(m.ping))

@@ -45,15 +45,14 @@ func (e endpoint) address() string {
 	return strings.TrimSuffix(address, "/")
 }
 
-func (e endpoint) encrypted() bool { return e.scheme() == "tls" || e.scheme() == "wss" }
-
-func (e endpoint) loopback() bool {
+func (e endpoint) host() string {
 	host, _, _ := net.SplitHostPort(e.address())
-	return transport.Loopback(host)
+	return host
 }
 
-// private reports whether a password may cross it unseen.
-func (e endpoint) private() bool { return e.encrypted() || e.loopback() }
+func (e endpoint) encrypted() bool { return transport.Scheme(e.scheme()).Secure() }
+func (e endpoint) loopback() bool  { return transport.Loopback(e.host()) }
+func (e endpoint) private() bool   { return transport.Scheme(e.scheme()).Private(e.host()) }
 
 func (e endpoint) check(schemes []string) error {
 	switch {

@@ -44,8 +44,9 @@ const maxViews = math.MaxUint16 - 256
 func (vs *views) use(format Format, fields []string, namesOnly bool) (uint16, error) {
 	fields = slices.Clone(fields)
 	slices.Sort(fields)
+	fields = slices.Compact(fields)
 	var names []byte
-	for _, name := range slices.Compact(slices.Clone(fields)) {
+	for _, name := range fields {
 		names = wire.AppendBytes(names, name)
 	}
 	key := viewKey{format, string(names), namesOnly}

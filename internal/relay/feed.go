@@ -130,10 +130,10 @@ func (f *feed) settle(o *order) {
 	}
 }
 
-// oldest returns the first of the open orders that match a topic, or of those that have had their mark.
-func (f *feed) oldest(topic string, marked bool) (oldest *order) {
+// oldest returns the first of the orders that match a topic and have had their mark.
+func (f *feed) oldest(topic string) (oldest *order) {
 	f.orders.Matching(topic, func(o *order) {
-		if (o.marked || !marked) && (oldest == nil || o.number < oldest.number) {
+		if o.marked && (oldest == nil || o.number < oldest.number) {
 			oldest = o
 		}
 	})

@@ -32,7 +32,7 @@ func (f *feed) take(o *order, d *message.Delivery) {
 			}
 			f.evict(d.Topic)
 		}
-	case !o.marked && h != nil && d.Origin == h.origin && d.Seq > h.seq && f.oldest(d.Topic, true) != nil:
+	case !o.marked && h != nil && d.Origin == h.origin && d.Seq > h.seq && f.oldest(d.Topic) != nil:
 		h.spare = d.Clone()
 		h.carriedBy(o)
 	default:
@@ -91,7 +91,7 @@ func (f *feed) takeNotice(o *order, h *held, d *message.Delivery) {
 	case message.NoticeGap:
 		if d.Topic == "" {
 			f.emit(input.Missed, input.Loss{Name: o.pattern, Cause: d.Cause}.Append(nil))
-		} else if first := f.oldest(d.Topic, true); first == o || first == nil { // overlapping orders would count it twice
+		} else if first := f.oldest(d.Topic); first == o || first == nil { // overlapping orders would count it twice
 			f.emit(input.Missed, input.Loss{Name: d.Topic, Count: d.Lost, Cause: d.Cause, Ticks: h != nil && !h.events}.Append(nil))
 		}
 	}

@@ -79,7 +79,7 @@ func (s *shard) configure(settings *config.Fanout) {
 	if s.source != nil {
 		supplier = s.source.supplier()
 	}
-	topics := append([]string{replies}, settings.Server.Topics...)
+	topics := patternsOf(settings)
 	s.engine.Configure(fanout.Config{
 		Epoch: s.server.epoch, Supplier: supplier,
 		ResumeBytes: max(int64(limits.ResumeBytes), 1), ResumeWindow: max(time.Duration(limits.ResumeWindow), 1),

@@ -35,8 +35,10 @@ type author interface {
 	end()
 }
 
-// replies is the pattern that every server takes, whatever its topics.
-const replies = message.Inbox + ".>"
+// patternsOf returns what a server takes: its topics, and replies whatever those are.
+func patternsOf(settings *config.Fanout) []string {
+	return append([]string{message.Inbox + ".>"}, settings.Server.Topics...)
+}
 
 type busSource struct {
 	feed *bus.Feed
@@ -51,7 +53,7 @@ func (s *Server) openBus(settings *config.Fanout) (source, error) {
 	b := &busSource{config: settings.Bus.Config()}
 	b.config.Logger = s.log
 	var err error
-	b.feed, err = bus.OpenFeed(b.config, append([]string{replies}, settings.Server.Topics...), &splitter{shards: s.shards})
+	b.feed, err = bus.OpenFeed(b.config, patternsOf(settings), &splitter{shards: s.shards})
 	return b, err
 }
 

@@ -35,10 +35,13 @@ func CheckURL(url string) error {
 	return err
 }
 
-// Private reports whether a secret may be sent to a valid URL: it has TLS, or stays on this host. It looks no name up.
+// Private reports whether a secret may be sent to a host by the scheme: it has TLS, or stays on this host.
+func (s Scheme) Private(host string) bool { return s.Secure() || Loopback(host) }
+
+// Private is [Scheme.Private] for a URL that [Dial] takes.
 func Private(url string) bool {
 	u, _, err := parseURL(url)
-	return err == nil && (Scheme(u.Scheme).Secure() || Loopback(u.Hostname()))
+	return err == nil && Scheme(u.Scheme).Private(u.Hostname())
 }
 
 // Loopback reports whether a host is this one by its very name, since the address of any other can change.
