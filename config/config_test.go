@@ -51,6 +51,7 @@ anonymous = true
 
 [server]
 topics = ["md.>"]
+hold = ["md.ny.>"]
 loops = 3
 heartbeat = "2s"
 drain = "0s"
@@ -95,7 +96,7 @@ func TestEveryKeyIsRead(t *testing.T) {
 	assert.Equal(t, Admin{":9090", true}, c.Admin)
 	assert.Equal(t, []Listener{{URL: "tcp://[::1]:7700"}, {URL: "tcp://0.0.0.0:7800", Anonymous: true}}, c.Listeners)
 	assert.Equal(t, "[::1]:7700", c.Listeners[0].Address())
-	assert.Equal(t, Server{[]string{"md.>"}, 3, Duration(2 * time.Second), 0, Duration(90 * time.Minute)}, c.Server)
+	assert.Equal(t, Server{[]string{"md.>"}, []string{"md.ny.>"}, 3, Duration(2 * time.Second), 0, Duration(90 * time.Minute)}, c.Server)
 	assert.Equal(t, Limits{1, 2, 3, 4, 5, 6 << 10, 7000, 8 << 30, Duration(9 * time.Second), Duration(10 * time.Second), 11, Duration(12 * time.Second), 13}, c.Limits)
 
 	for field, value := range reflect.ValueOf(c.Bus.Config()).Fields() {
@@ -200,6 +201,7 @@ func TestSingleFaults(t *testing.T) {
 		`limits.client_silence = "0s"`:                 "must not be 0",
 		`server.heartbeat = "1m"`:                      "at least twice",
 		`server.loops = 1000`:                          "at most 256",
+		`server.hold = ["a..b"]`:                       "empty segment",
 		`server.topics = []`:                           "at least one pattern",
 		`server.topics = ">"`:                          "must be a list",
 		`admin.listen = "7780"`:                        "not a host and a port",
@@ -213,6 +215,11 @@ func TestSingleFaults(t *testing.T) {
 			assert.Regexp(t, `^f\.toml:2: .*$`, err.Error(), text)
 		}
 	}
+}
+
+func TestARelayHoldsThroughItsOwnKey(t *testing.T) {
+	_, err := parse("upstream.urls = ['tcp://127.0.0.1:1']\nserver.hold = ['a']")
+	assert.EqualError(t, err, "f.toml:2: server.hold: is for a server on a bus; a relay has upstream.hold")
 }
 
 func TestBeyondLoopbackMustSayAnonymous(t *testing.T) {

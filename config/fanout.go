@@ -23,6 +23,7 @@ type Fanout struct {
 // Server is the [server] table.
 type Server struct {
 	Topics         []string `toml:"topics"`                        // the patterns taken from the bus
+	Hold           []string `toml:"hold"`                          // patterns that are wanted from other sites whether or not a client wants them
 	Loops          int      `toml:"loops"`                         // event loops; 0 goes by the number of cores
 	Heartbeat      Duration `toml:"heartbeat" zero:"refuse"`       // to an idle client
 	Drain          Duration `toml:"drain"`                         // the longest that a shutdown takes
@@ -97,6 +98,10 @@ func (c *Fanout) check(f *faults) {
 		f.add("server.topics", errors.New(`needs at least one pattern; ">" is every topic`))
 	}
 	checkPatterns(f, "server.topics", c.Server.Topics)
+	if f.has("upstream") {
+		refuseKeys(f, "server", "is for a server on a bus; a relay has upstream.hold", "hold")
+	}
+	checkPatterns(f, "server.hold", c.Server.Hold)
 	if c.Server.Loops > maxLoops {
 		f.add("server.loops", fmt.Errorf("must be at most %d", maxLoops))
 	}
