@@ -4,7 +4,6 @@ package loop
 
 import (
 	"crypto/x509"
-	"net"
 	"slices"
 	"time"
 
@@ -13,9 +12,6 @@ import (
 
 	"github.com/spillway/spillway/internal/transport"
 )
-
-// maxUnsent is how much a socket holds beyond what the network has taken. Those bytes cannot be merged.
-const maxUnsent = 16 << 10
 
 // Conn is a connection, for use on its loop only.
 type Conn struct {
@@ -108,13 +104,6 @@ func (b *bare) Send(head, body []byte) {
 func (c *Conn) Close() {
 	if c.socket != nil {
 		_ = c.socket.EventLoop().Close(c.socket)
-	}
-}
-
-func limitUnsent(conn *net.TCPConn) {
-	if raw, err := conn.SyscallConn(); err == nil {
-		// Without the option only a client that gives too much credit sees older data.
-		_ = raw.Control(func(fd uintptr) { _ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, maxUnsent) })
 	}
 }
 

@@ -110,7 +110,7 @@ func (l *Loop) Stop() error {
 // Add moves a connection to the loop, with its layers if it has any, and the number of
 // its listener. It must not be called on the loop, nor after [Loop.Stop].
 func (l *Loop) Add(conn *net.TCPConn, layers *transport.Layers, listener int) error {
-	limitUnsent(conn)
+	transport.LimitUnsent(conn)
 	_, err := l.engine.EnrollContext(conn, &Conn{loop: l, remote: conn.RemoteAddr().String(), layers: layers, listener: listener})
 	return err
 }

@@ -68,7 +68,7 @@ func (c *connection) Closed() {
 func (c *connection) Refused(why *session.Refusal) {
 	server := c.shard.server
 	server.refusals.WithLabelValues(why.Label).Inc()
-	server.noisy.warn("refused: "+why.Label, "client", c.conn.Remote(), "name", c.Name, "user", c.identity.User, "why", why.Text)
+	server.noisy.Warn("refused: "+why.Label, "client", c.conn.Remote(), "name", c.Name, "user", c.identity.User, "why", why.Text)
 	if why.Label == session.PublishDenied {
 		c.noteDenied(why.Text)
 	}

@@ -4,13 +4,11 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/internal/transport"
@@ -21,13 +19,12 @@ const (
 	maxHandovers = 512
 	// Beyond the connection limit this many are told of it. Any more are just closed.
 	maxTurnedAway = 1024
-	acceptPause   = 50 * time.Millisecond
 )
 
 // door accepts connections, shakes hands, and gives them to the shards. gnet's own
 // listeners would stop the whole server when descriptors run out.
 type door struct {
-	listeners []net.Listener
+	listeners []*net.TCPListener
 	acceptors atomic.Pointer[[]*transport.Acceptor] // one for each listener
 	cancel    context.CancelFunc
 	working   sync.WaitGroup
@@ -40,10 +37,8 @@ func (d *door) listen(s *Server, settings *config.Fanout) error {
 	if err := d.configure(s, settings); err != nil {
 		return err
 	}
-	listen := net.ListenConfig{KeepAlive: -1} // the protocol has heartbeats
-	listen.SetMultipathTCP(false)             // its sockets are slower
 	for _, l := range settings.Listeners {
-		listener, err := listen.Listen(context.Background(), "tcp", l.Address())
+		listener, err := transport.Listen(l.Address())
 		if err != nil {
 			return fmt.Errorf("listener: %w", err)
 		}
@@ -64,23 +59,10 @@ func (d *door) urls() (urls []string) {
 func (d *door) open(s *Server) {
 	ctx, cancel := context.WithCancel(context.Background())
 	d.cancel, d.handovers = cancel, make(chan struct{}, maxHandovers)
-	for index := range d.listeners {
-		d.working.Go(func() { d.accept(ctx, s, index) })
-	}
-}
-
-func (d *door) accept(ctx context.Context, s *Server, index int) {
-	for {
-		conn, err := d.listeners[index].(*net.TCPListener).AcceptTCP()
-		switch {
-		case errors.Is(err, net.ErrClosed):
-			return
-		case err != nil:
-			d.failed(s, err)
-			time.Sleep(acceptPause)
-		default:
-			d.receive(ctx, s, conn, index)
-		}
+	for index, listener := range d.listeners {
+		d.working.Go(func() {
+			transport.Serve(listener, func(conn *net.TCPConn) { d.receive(ctx, s, conn, index) }, func(err error) { d.failed(s, err) })
+		})
 	}
 }
 
@@ -112,7 +94,7 @@ func (d *door) handOver(s *Server, to *shard, conn *net.TCPConn, layers *transpo
 
 func (d *door) failed(s *Server, err error) {
 	d.errors.Add(1)
-	s.noisy.warn("cannot accept a connection; if files have run out, raise ulimit -n", "error", err)
+	s.noisy.Warn("cannot accept a connection; if files have run out, raise ulimit -n", "error", err)
 }
 
 // admit takes one of the places under the limit, if there is one.

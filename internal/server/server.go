@@ -26,13 +26,14 @@ import (
 	"github.com/spillway/spillway/internal/admin"
 	"github.com/spillway/spillway/internal/audit"
 	"github.com/spillway/spillway/internal/auth"
+	"github.com/spillway/spillway/internal/daemon"
 )
 
 // Server is a running fan-out server.
 type Server struct {
 	settings atomic.Pointer[config.Fanout]
 	log      *slog.Logger
-	noisy    noisyLog
+	noisy    *daemon.NoisyLog
 
 	epoch     uint64
 	authority *auth.Authority
@@ -67,7 +68,7 @@ func loopsFor(settings *config.Fanout) int {
 
 // Start starts a server with settings that have been checked.
 func Start(settings *config.Fanout, log *slog.Logger) (*Server, error) {
-	s := &Server{log: log, noisy: noisyLog{log: log, kinds: map[string]*logKind{}}, ready: make(chan struct{}), refusals: newRefusals()}
+	s := &Server{log: log, noisy: daemon.NewNoisyLog(log), ready: make(chan struct{}), refusals: daemon.NewRefusals()}
 	s.epoch, s.logins.byUser, s.logins.knocked = rand.Uint64(), map[string]int{}, map[string]time.Time{}
 	s.refusalRecords = rate.NewLimiter(refusalsPerSecond, refusalsPerSecond)
 	s.settings.Store(settings)

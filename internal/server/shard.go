@@ -91,7 +91,7 @@ func (s *shard) takeInput(now time.Time) {
 		}
 		for _, in := range run {
 			if err := s.engine.Apply(in, now); err != nil && s.first {
-				s.server.noisy.warn("a message from the bus was not taken", "error", err)
+				s.server.noisy.Warn("a message from the bus was not taken", "error", err)
 			}
 		}
 	}

@@ -24,7 +24,9 @@ const Subprotocol = "spillway"
 type Scheme string
 
 // Secure reports whether the scheme has TLS.
-func (s Scheme) Secure() bool { return s == "tls" || s == "wss" }
+func (s Scheme) Secure() bool {
+	return s == "tls" || s == "wss" || strings.HasSuffix(string(s), "+tls")
+}
 
 // WebSocket reports whether the scheme has WebSocket.
 func (s Scheme) WebSocket() bool { return s == "ws" || s == "wss" }
@@ -59,7 +61,7 @@ func parseURL(text string) (*url.URL, string, error) {
 	scheme := Scheme(u.Scheme)
 	port := cmp.Or(u.Port(), webPorts[scheme])
 	switch number, err := strconv.ParseUint(port, 10, 16); {
-	case scheme != "tcp" && !scheme.Secure() && !scheme.WebSocket():
+	case scheme != "tcp" && scheme != "tls" && !scheme.WebSocket():
 		return nil, "", fmt.Errorf("the scheme %.20q is not supported; use tcp, tls, ws or wss", scheme)
 	case err != nil || number == 0:
 		return nil, "", fmt.Errorf("the URL of %.80q needs a port from 1 to 65535", u.Hostname())
@@ -106,7 +108,7 @@ func Client(conn net.Conn, url string, config *tls.Config) (net.Conn, error) {
 	}
 	scheme := Scheme(u.Scheme)
 	if scheme.Secure() {
-		if conn, err = dialTLS(conn, u, config); err != nil {
+		if conn, err = ClientTLS(conn, u.Hostname(), config, "tcp:// or ws://"); err != nil {
 			return nil, fmt.Errorf("TLS handshake with %s: %w", u.Host, err)
 		}
 	}
@@ -118,13 +120,14 @@ func Client(conn net.Conn, url string, config *tls.Config) (net.Conn, error) {
 	return conn, nil
 }
 
-func dialTLS(socket net.Conn, u *url.URL, config *tls.Config) (net.Conn, error) {
+// ClientTLS shakes hands with a host. If that turns out not to speak TLS, the error suggests the plain schemes.
+func ClientTLS(socket net.Conn, host string, config *tls.Config, plainSchemes string) (net.Conn, error) {
 	config = cmp.Or(config.Clone(), &tls.Config{})
-	config.ServerName = cmp.Or(config.ServerName, u.Hostname())
+	config.ServerName = cmp.Or(config.ServerName, host)
 	conn := tls.Client(socket, config)
 	err := conn.Handshake()
 	if _, plain := errors.AsType[tls.RecordHeaderError](err); plain {
-		return nil, errors.New("the server does not speak TLS on this port; try tcp:// or ws://")
+		return nil, errors.New("the server does not speak TLS on this port; try " + plainSchemes)
 	}
 	return tlsClient{conn}, err
 }

@@ -24,7 +24,7 @@ func TestURLs(t *testing.T) {
 	}
 	for url, want := range map[string]string{
 		"": "such as", "127.0.0.1:7700": "such as", "localhost:7700": "such as", "tcp://:7700": "such as",
-		"http://localhost:80": "use tcp, tls, ws or wss", "tls://localhost": "needs a port", "ws://localhost:65536": "needs a port",
+		"http://localhost:80": "use tcp, tls, ws or wss", "wan+tls://localhost:1": "use tcp, tls, ws or wss", "tls://localhost": "needs a port", "ws://localhost:65536": "needs a port",
 		"tcp://localhost:0": "needs a port", "tcp://localhost:1/feed": "no path", "wss://alice:secret@localhost": "no user or password",
 	} {
 		require.ErrorContains(t, CheckURL(url), want, url)

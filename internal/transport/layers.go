@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 
 	"github.com/gobwas/ws"
 )
@@ -53,9 +54,27 @@ type Layers struct {
 
 // Certificate returns the client's certificate if it has been verified, or else nil.
 func (l *Layers) Certificate() *x509.Certificate {
+	if chain := l.Chain(); chain != nil {
+		return chain[0]
+	}
+	return nil
+}
+
+// Stream returns the bytes inside TLS, if there is any, for a goroutine that can wait. It takes the place of
+// [Layers.Attach] for a scheme without WebSocket. Deadlines and closing stay with the socket.
+func (l *Layers) Stream(socket net.Conn) io.ReadWriter {
+	if l == nil {
+		return socket
+	}
+	l.wire = wire{socket: socket}
+	return l.tls
+}
+
+// Chain returns the verified certificates from the client's own to its authority, or nil.
+func (l *Layers) Chain() []*x509.Certificate {
 	if l != nil && l.tls != nil {
 		if chains := l.tls.ConnectionState().VerifiedChains; len(chains) > 0 {
-			return chains[0][0]
+			return chains[0]
 		}
 	}
 	return nil

@@ -11,8 +11,9 @@ import (
 var errNoInput = os.ErrDeadlineExceeded
 
 // wire is what crypto/tls takes for the socket. During the handshake it is the socket. After that it
-// reads what the loop has brought, and writes to the layers.
+// reads what the loop has brought, and writes to the layers, unless [Layers.Stream] has given it the socket again.
 type wire struct {
+	socket    net.Conn
 	handshake *handshake
 	layers    *Layers
 	input     []byte
@@ -22,6 +23,8 @@ func (w *wire) Read(into []byte) (int, error) {
 	switch {
 	case w.handshake != nil:
 		return w.handshake.Read(into)
+	case w.socket != nil:
+		return w.socket.Read(into)
 	case len(w.input) == 0:
 		w.input = nil
 		return 0, errNoInput
@@ -32,8 +35,11 @@ func (w *wire) Read(into []byte) (int, error) {
 }
 
 func (w *wire) Write(record []byte) (int, error) {
-	if w.handshake != nil {
+	switch {
+	case w.handshake != nil:
 		return w.handshake.Write(record)
+	case w.socket != nil:
+		return w.socket.Write(record)
 	}
 	w.layers.sendRecord(record)
 	return len(record), nil

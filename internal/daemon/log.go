@@ -1,6 +1,4 @@
-//go:build unix
-
-package server
+package daemon
 
 import (
 	"log/slog"
@@ -15,8 +13,8 @@ const (
 	logRate  = 1
 )
 
-// noisyLog is for the lines that traffic can cause.
-type noisyLog struct {
+// NoisyLog is for the lines that traffic can cause.
+type NoisyLog struct {
 	log   *slog.Logger
 	mutex sync.Mutex
 	kinds map[string]*logKind
@@ -27,7 +25,13 @@ type logKind struct {
 	skipped int
 }
 
-func (l *noisyLog) warn(text string, attributes ...any) {
+// NewNoisyLog returns one that writes to log.
+func NewNoisyLog(log *slog.Logger) *NoisyLog {
+	return &NoisyLog{log: log, kinds: map[string]*logKind{}}
+}
+
+// Warn writes a line unless there have been too many with the same text, which must be one of few.
+func (l *NoisyLog) Warn(text string, attributes ...any) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	kind := l.kinds[text]
