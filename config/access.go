@@ -52,18 +52,18 @@ type Audit struct {
 
 // HasLogIn reports whether any way of logging in is configured.
 func (c *Fanout) HasLogIn() bool {
-	return len(c.Users) > 0 || c.JWT.Enabled() || slices.ContainsFunc(c.Listeners, func(l Listener) bool { return l.ClientCA != "" })
+	return len(c.Users) > 0 || c.JWT.Enabled() || takeCertificates(c.Listeners)
 }
 
 // AdmitsAnonymous reports whether a listener admits clients without credentials.
 func (c *Fanout) AdmitsAnonymous(l Listener) bool {
-	return l.Anonymous || l.Loopback() && !c.HasLogIn()
+	return l.admitsAnonymous(c.HasLogIn())
 }
 
 // maxName keeps a name, which travels in every message that its user publishes, short.
 const maxName = 255
 
-// CheckName returns an error that says why name cannot be that of a user or a role.
+// CheckName returns an error that says why name cannot be that of a user, a role or a site.
 func CheckName(name string) error {
 	switch {
 	case name == "":
@@ -149,6 +149,14 @@ func checkPatterns(f *faults, path string, patterns []string) {
 	for i, pattern := range patterns {
 		f.add(element(path, i), message.CheckPattern(pattern))
 	}
+}
+
+// checkTopics checks what a server takes from its bus.
+func checkTopics(f *faults, path string, patterns []string) {
+	if len(patterns) == 0 {
+		f.add(path, errors.New(`needs at least one pattern; ">" is every topic`))
+	}
+	checkPatterns(f, path, patterns)
 }
 
 func (a Audit) check(f *faults) {

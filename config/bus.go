@@ -92,6 +92,8 @@ type busFile struct {
 	Roles     any `toml:"role"`
 	JWT       any `toml:"jwt"`
 	Audit     any `toml:"audit"`
+	Gateway   any `toml:"gateway"`
+	Links     any `toml:"link"`
 }
 
 func (b *busFile) check(f *faults) {

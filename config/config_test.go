@@ -256,8 +256,9 @@ func TestUnreadableFiles(t *testing.T) {
 }
 
 // checkOutcome holds for any input: each fault is one printable line that names the file and a line of it.
-func checkOutcome(t *testing.T, text string) {
-	_, err := parse(text)
+func checkOutcome(t *testing.T, text string) { checkFaults(t, errorOf(parse(text))) }
+
+func checkFaults(t *testing.T, err error) {
 	if err == nil {
 		return
 	}

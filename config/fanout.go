@@ -92,12 +92,12 @@ func LoadFanout(path string) (*Fanout, error) {
 func (c *Fanout) check(f *faults) {
 	c.Bus.check(f)
 	c.Upstream.check(f)
-	checkAddresses(f, c.Admin, c.Listeners, streamSchemes...)
-	c.checkAccess(f)
-	if len(c.Server.Topics) == 0 {
-		f.add("server.topics", errors.New(`needs at least one pattern; ">" is every topic`))
+	if len(c.Listeners) == 0 {
+		f.add("listener", errors.New("at least one is needed; leave the key out for the default"))
 	}
-	checkPatterns(f, "server.topics", c.Server.Topics)
+	checkAddresses(f, c.Admin, c.Listeners, streamSchemes)
+	c.checkAccess(f)
+	checkTopics(f, "server.topics", c.Server.Topics)
 	if f.has("upstream") {
 		refuseKeys(f, "server", "is for a server on a bus; a relay has upstream.hold", "hold")
 	}

@@ -30,7 +30,17 @@ type Listener struct {
 	Origins                  []string `toml:"origins"` // web pages that may connect, besides the listener's own
 }
 
-var streamSchemes = []string{"tcp", "tls", "ws", "wss"}
+// family is the schemes that one kind of server speaks.
+type family struct {
+	schemes []string
+	secure  string // those with TLS, in words
+	example string
+}
+
+var (
+	streamSchemes = family{[]string{"tcp", "tls", "ws", "wss"}, "tls or wss", "tcp://127.0.0.1:7700"}
+	linkSchemes   = family{[]string{"wan", "wan+tls"}, "wan+tls", "wan://127.0.0.1:7710"}
+)
 
 // endpoint is a URL of a scheme, a host and a port.
 type endpoint string
@@ -54,19 +64,31 @@ func (e endpoint) encrypted() bool { return transport.Scheme(e.scheme()).Secure(
 func (e endpoint) loopback() bool  { return transport.Loopback(e.host()) }
 func (e endpoint) private() bool   { return transport.Scheme(e.scheme()).Private(e.host()) }
 
-func (e endpoint) check(schemes []string) error {
+func (e endpoint) check(of family) error {
 	switch {
 	case !strings.Contains(string(e), "://"):
-		return fmt.Errorf(`must be a URL such as "%s://127.0.0.1:7700"`, schemes[0])
-	case !slices.Contains(schemes, e.scheme()):
-		return fmt.Errorf("the scheme %.20q is not supported; use %s", e.scheme(), strings.Join(schemes, ", "))
+		return fmt.Errorf("must be a URL such as %q", of.example)
+	case !slices.Contains(of.schemes, e.scheme()):
+		return fmt.Errorf("the scheme %.20q is not supported; use %s", e.scheme(), strings.Join(of.schemes, ", "))
 	case strings.ContainsAny(e.address(), "@/?#"):
 		return errors.New("takes only a host and a port: no user, path or query")
 	}
 	return nil
 }
 
-// Scheme returns that of a checked listener, in lower case: tcp, tls, ws or wss.
+// checkDialled also refuses what only a listener may leave open.
+func (e endpoint) checkDialled(of family) error {
+	if err := e.check(of); err != nil {
+		return err
+	}
+	port, err := parsePort(e.address())
+	if err == nil && (port == 0 || e.host() == "") {
+		return errors.New("needs a host and a port from 1 to 65535")
+	}
+	return err
+}
+
+// Scheme returns that of a checked listener, in lower case.
 func (l Listener) Scheme() string { return endpoint(l.URL).scheme() }
 
 // Address returns the host:port of a checked listener.
@@ -81,11 +103,16 @@ func (l Listener) Loopback() bool { return endpoint(l.URL).loopback() }
 // TakesSecrets reports whether clients may send passwords and tokens here.
 func (l Listener) TakesSecrets() bool { return endpoint(l.URL).private() || l.PlainPasswords }
 
+func (l Listener) admitsAnonymous(hasLogIn bool) bool {
+	return l.Anonymous || l.Loopback() && !hasLogIn
+}
+
+func takeCertificates(listeners []Listener) bool {
+	return slices.ContainsFunc(listeners, func(l Listener) bool { return l.ClientCA != "" })
+}
+
 // checkAddresses checks all that a server listens on.
-func checkAddresses(f *faults, admin Admin, listeners []Listener, schemes ...string) {
-	if len(listeners) == 0 {
-		f.add("listener", errors.New("at least one is needed; leave the key out for the default"))
-	}
+func checkAddresses(f *faults, admin Admin, listeners []Listener, of family) {
 	taken := addresses{}
 	f.add("admin.listen", taken.claim("[admin]", admin.Listen))
 	if host, _, _ := net.SplitHostPort(admin.Listen); !transport.Loopback(host) && !admin.Anonymous {
@@ -93,10 +120,10 @@ func checkAddresses(f *faults, admin Admin, listeners []Listener, schemes ...str
 	}
 	for i, listener := range listeners {
 		path := element("listener", i)
-		f.add(child(path, "url"), endpoint(listener.URL).check(schemes))
+		f.add(child(path, "url"), endpoint(listener.URL).check(of))
 		f.add(child(path, "url"), taken.claim("[[listener]]", listener.Address()))
 		if !f.failed[child(path, "url")] {
-			listener.checkTLS(f, path)
+			listener.checkTLS(f, path, of)
 			listener.checkOrigins(f, child(path, "origins"))
 		}
 	}

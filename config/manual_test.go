@@ -17,16 +17,18 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-func manual(t *testing.T) string {
+// manual returns the two parts of the page.
+func manual(t *testing.T) (fanout, gateway string) {
 	page, err := os.ReadFile("../docs/configuration.md")
 	require.NoError(t, err)
-	return string(page)
+	fanout, gateway, _ = strings.Cut(string(page), "\n## The gateway\n")
+	return fanout, gateway
 }
 
 // documentedDefaults maps each key in the manual's tables to its column "Default".
 func documentedDefaults(page string) map[string]string {
 	defaults, table := map[string]string{}, ""
-	for _, match := range regexp.MustCompile("(?m)^## (?:`\\[+)?([\\w.]+)|^\\| `(\\w+)` \\| `?(.*?)`? \\|").FindAllStringSubmatch(page, -1) {
+	for _, match := range regexp.MustCompile("(?m)^###? (?:`\\[+)?([\\w.]+)|^\\| `(\\w+)` \\| `?(.*?)`? \\|").FindAllStringSubmatch(page, -1) {
 		if match[1] != "" {
 			table = match[1]
 		} else {
@@ -45,7 +47,19 @@ func TestManualHasEveryKeyAndItsDefault(t *testing.T) {
 		Groups: []Group{{}}, Networks: []string{},
 	}
 	defaults.Users, defaults.Roles = []User{{}}, []Role{{}}
-	documented, seen := documentedDefaults(manual(t)), map[string]bool{}
+	fanout, gateway := manual(t)
+	requireDocumented(t, fanout, *defaults)
+
+	own := DefaultGateway() // its other tables are fanout's
+	requireDocumented(t, gateway, struct {
+		Site   Site          `toml:"gateway"`
+		Limits GatewayLimits `toml:"limits"`
+		Link   Link          `toml:"link"`
+	}{own.Site, own.Limits, Link{Export: []string{">"}, Import: []string{">"}, Compression: CompressionAuto, Cost: 1}})
+}
+
+func requireDocumented(t *testing.T, page string, defaults any) {
+	documented, seen := documentedDefaults(page), map[string]bool{}
 	var walk func(path string, value reflect.Value)
 	walk = func(path string, value reflect.Value) {
 		switch {
@@ -64,7 +78,7 @@ func TestManualHasEveryKeyAndItsDefault(t *testing.T) {
 			seen[path] = true
 		}
 	}
-	walk("", reflect.ValueOf(*defaults))
+	walk("", reflect.ValueOf(defaults))
 	assert.ElementsMatch(t, slices.Collect(maps.Keys(seen)), slices.Collect(maps.Keys(documented)))
 }
 
@@ -107,11 +121,24 @@ func TestTheExampleOfAccessLoads(t *testing.T) {
 
 func TestManualsExamplesLoad(t *testing.T) {
 	t.Setenv("BUS_INTERFACE", "eth1")
-	examples := strings.Split(manual(t), "```toml\n")[1:]
-	require.NotEmpty(t, examples)
-	for _, example := range examples {
-		text, _, _ := strings.Cut(example, "```")
-		_, err := parse(text)
-		assert.NoError(t, err, text)
+	t.Setenv("NY_TOKEN", secret)
+	dir, _ := folder(t)
+	fanout, gateway := manual(t)
+	for _, text := range examples(t, fanout) {
+		assert.NoError(t, errorOf(parse(text)), text)
 	}
+	page, err := os.ReadFile("../docs/gateway.md")
+	require.NoError(t, err)
+	for _, text := range examples(t, gateway+string(page)) {
+		assert.NoError(t, errorOf(parseGateway(dir, text)), text)
+	}
+}
+
+func examples(t *testing.T, page string) []string {
+	texts := strings.Split(page, "```toml\n")[1:]
+	require.NotEmpty(t, texts)
+	for i := range texts {
+		texts[i], _, _ = strings.Cut(texts[i], "```")
+	}
+	return texts
 }

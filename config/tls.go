@@ -26,9 +26,9 @@ func (l Listener) TLS() (*tls.Config, error) {
 	return c, nil
 }
 
-func (l Listener) checkTLS(f *faults, path string) {
+func (l Listener) checkTLS(f *faults, path string, of family) {
 	if !l.Encrypted() {
-		refuseKeys(f, path, "needs a tls or wss listener", "certificate", "key", "client_ca", "require_client_certificate")
+		refuseKeys(f, path, "needs a "+of.secure+" listener", "certificate", "key", "client_ca", "require_client_certificate")
 		return
 	}
 	if l.Certificate == "" && l.Key == "" {

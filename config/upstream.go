@@ -35,8 +35,7 @@ func (u Upstream) check(f *faults) {
 	}
 	for i, url := range u.URLs {
 		path := element("upstream.urls", i)
-		f.add(path, endpoint(url).check(streamSchemes))
-		f.add(path, errorOf(parsePort(endpoint(url).address())))
+		f.add(path, endpoint(url).checkDialled(streamSchemes))
 		if (u.Password != "" || u.TokenFile != "") && !endpoint(url).private() && !u.PlainPasswords {
 			f.add(path, fmt.Errorf("%.80q would carry the password or token unencrypted; use tls or wss, or add plain_passwords = true", url))
 		}
