@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"runtime"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	natsgo "github.com/nats-io/nats.go"
@@ -24,7 +25,29 @@ const (
 // unlimitedRate, in bytes a second, is beyond what a core can publish.
 const unlimitedRate = 10 << 30
 
+// echoPrefix takes the place of topicPrefix in echoes between sites, where both directions share each site's bus.
+const echoPrefix = "echo."
+
+// prefix begins the topics that go this way.
+func (d direction) prefix(t *trial) string {
+	if t.Linked && d == echoes {
+		return echoPrefix
+	}
+	return topicPrefix
+}
+
+func (d direction) bodies(t *trial) *bodies {
+	b := newBodies(&t.load)
+	for i, name := range b.names {
+		b.names[i] = d.prefix(t) + strings.TrimPrefix(name, topicPrefix)
+	}
+	return b
+}
+
 func busConfig(t *trial, d direction) bus.Config {
+	if t.Linked {
+		d = direction(t.SiteBus())
+	}
 	return bus.Config{URL: string(d), Rate: unlimitedRate, NoOffload: t.NoOffload, NoSpin: t.NoSpin}
 }
 
@@ -35,7 +58,7 @@ type busPublisher struct {
 
 func openBusPublisher(t *trial, d direction) (*busPublisher, error) {
 	p, err := bus.NewPublisher(busConfig(t, d))
-	return &busPublisher{p, newBodies(&t.load)}, err
+	return &busPublisher{p, d.bodies(t)}, err
 }
 
 func (p *busPublisher) publish(s stamp) error { return p.Publish(p.bodies.forSpillway(s)) }
@@ -58,46 +81,52 @@ type busEnd interface {
 type spillwayEnd struct {
 	*busPublisher
 	incoming bus.Config
+	pattern  string
 }
 
 func (e spillwayEnd) listen(app application) error {
+	return subscribeOnBus(e.incoming, []string{e.pattern}, app)
+}
+
+func subscribeOnBus(c bus.Config, patterns []string, app application) error {
 	end := make(chan struct{}, 1)
-	if _, err := bus.Subscribe(e.incoming, []string{everyTopic}, app.handler(end)); err != nil {
+	if _, err := bus.Subscribe(c, patterns, app.handler(end)); err != nil {
 		return err
 	}
 	return awaitSnapshots(end)
 }
 
 type natsEnd struct {
-	conn     *natsgo.Conn
-	bodies   *bodies
-	records  bool
-	decoding bool
+	trial   *trial
+	conn    *natsgo.Conn
+	bodies  *bodies
+	pattern string
 }
 
 func (e natsEnd) publish(s stamp) error { return e.conn.Publish(e.bodies.forPeer(s)) }
 
 func (e natsEnd) listen(app application) error {
 	fields := map[string]float64{}
-	subscription, err := e.conn.Subscribe(everyTopic, func(m *natsgo.Msg) {
-		if e.decoding {
+	subscription, err := e.conn.Subscribe(e.pattern, func(m *natsgo.Msg) {
+		if e.trial.Decoding {
 			if err := json.Unmarshal(m.Data, &fields); err != nil {
 				app.fail(err)
 			}
 		}
-		app.receive(peerStamp(m.Data, e.records))
+		app.receive(peerStamp(m.Data, e.trial.Fields > 0))
 	})
 	if err != nil {
 		return err
 	}
-	return errors.Join(subscription.SetPendingLimits(-1, -1), e.conn.Flush())
+	return errors.Join(subscription.SetPendingLimits(-1, -1), e.conn.Flush(), awaitLeafInterest(e.trial, e.pattern))
 }
 
 func openBusEnd(t *trial, to, from direction, fail func(error)) (busEnd, error) {
+	pattern := from.prefix(t) + ">"
 	if t.System == nats {
 		conn, err := dialNATS(t, fail)
-		return natsEnd{conn, newBodies(&t.load), t.Fields > 0, t.Decoding}, err
+		return natsEnd{t, conn, to.bodies(t), pattern}, err
 	}
 	p, err := openBusPublisher(t, to)
-	return spillwayEnd{p, busConfig(t, from)}, err
+	return spillwayEnd{p, busConfig(t, from), pattern}, err
 }

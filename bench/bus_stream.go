@@ -62,21 +62,23 @@ func serveBus(t *trial) error {
 // subscriber is the publisher's view of that process.
 type subscriber struct{ marks *os.File }
 
-// startSubscriber puts it on the servers' core where there is no server, and otherwise beside the publisher.
+// startSubscriber puts it on the servers' core where there is no server or that core is its site's, and otherwise beside the publisher.
 func startSubscriber(t *trial) (subscriber, error) {
 	marks, their, err := os.Pipe()
 	if err != nil {
 		return subscriber{}, err
 	}
 	defer their.Close()
-	cmd, core := again(roleSubscriber, t), t.Cores.Load
-	if cmd.Stdout = their; len(t.Servers) == 0 {
+	cmd, core := again(roleSubscriber, t.otherSite()), t.Cores.Load
+	if cmd.Stdout = their; len(t.Servers) == 0 || t.BySite {
 		core = t.Cores.Server
 	}
 	if err := startOn(cmd, t.coresFor(core)...); err != nil {
 		return subscriber{}, err
 	}
-	t.Servers = append(t.Servers, cmd.Process.Pid)
+	if !t.Linked {
+		t.Servers = append(t.Servers, cmd.Process.Pid)
+	}
 	s := subscriber{marks}
 	return s, s.awaitMark()
 }

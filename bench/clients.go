@@ -79,7 +79,7 @@ func connectNATS(t *trial, topics []string, app application) error {
 	queue := make(chan *natsgo.Msg, unluckiest*t.InFlight+int(t.Duration.Seconds()*float64(t.Pace)))
 	go func() {
 		for m := range queue {
-			app.receive(opaqueStamp(m.Data))
+			app.receive(peerStamp(m.Data, t.Fields > 0))
 		}
 	}()
 	for _, topic := range topics {
@@ -135,6 +135,12 @@ func (c *crowd) takeLatency() *histogram {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	return c.tally.takeLatency()
+}
+
+func (c *crowd) count(stamp) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.tally.deliveries++
 }
 
 // follow checks every message and times one in 16, since the clock costs as much as a delivery.

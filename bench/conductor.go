@@ -20,6 +20,7 @@ type trial struct {
 	entrant
 	Cores   cores
 	Port    int
+	Far     bool  // Port is that of the second of two linked sites
 	Servers []int // the processes whose CPU time and memory count
 	Files   tlsFiles
 	Data    string // the folder of tapes
@@ -37,9 +38,9 @@ func (t *trial) coresFor(core int) []int {
 }
 
 const (
-	// Each trial has its own two ports, so that none meets the closing sockets of the last.
+	// Each trial has its own ports, so that none meets the closing sockets of the last.
 	// They stay below the ephemeral range.
-	firstPort, portCount = 10_000, 20_000
+	firstPort, portCount, portsEach = 10_000, 20_000, 5
 	// trialGrace is what a trial may take beyond its load, mostly to make a million subscriptions.
 	trialGrace = 90 * time.Second
 )
@@ -69,11 +70,11 @@ func conduct(p *plan) error {
 		for run := 0; run < p.Runs && (run == 0 || !l.Once); run++ {
 			for i := range l.Entrants {
 				e := l.Entrants[(i+run)%len(l.Entrants)] // none is always first
-				t := trial{load: l, entrant: e, Cores: p.Cores, Port: firstPort + 2*trials%portCount, Files: files, Data: p.Data}
+				t := trial{load: l, entrant: e, Cores: p.Cores, Port: firstPort + portsEach*trials%portCount, Files: files, Data: p.Data}
 				if p.Profiles != "" {
 					t.Profile = filepath.Join(p.Profiles, fmt.Sprintf("%s.%s.%d", l.Name, e, run+1))
 				}
-				r := runTrial(&t, p.Programs[e.System], dir)
+				r := runTrial(&t, p.Programs[t.server()], dir)
 				if trials++; r.Failure != "" {
 					failures++
 				}
@@ -113,13 +114,16 @@ func runTrial(t *trial, program, dir string) result {
 }
 
 func runProcesses(t *trial, program, dir string, log *os.File) (r result, err error) {
-	if brokerless := t.System == spillway && t.onBus(); !brokerless {
-		server, err := startServer(t, program, dir, log)
+	for _, site := range t.serverSites() {
+		server, err := startServer(site, program, dir, log)
 		if err != nil {
 			return r, err
 		}
 		defer kill(server)
-		t.Servers = []int{server.Process.Pid}
+		t.Servers = append(t.Servers, server.Process.Pid)
+	}
+	if err := awaitLink(t); err != nil {
+		return r, err
 	}
 	var output bytes.Buffer
 	generator := again(roleGenerator, t)

@@ -34,4 +34,12 @@
 //
 // Spillway's bus has no server, so its subscriber has the servers' core. NATS is run both with
 // its server alone on that core and with nothing pinned, and the better figure counts.
+//
+// # Links
+//
+// The link loads have two sites on loopback: two buses with a gateway each, or a NATS hub and a leaf.
+// Both servers share one core, and the publisher and the subscriber the other. Both systems also run
+// unpinned and with a core for each site; NATS's best figure counts, against Spillway's first.
+// Unless a load compresses, NATS has that off, which is its fastest, and a gateway has its default.
+// Bytes are the kernel's count of TCP payload, both ways. These loads need ss, and the thin link ip and tc.
 package main

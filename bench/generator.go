@@ -32,6 +32,7 @@ func generate(t *trial) error {
 	measure := map[method]func(*trial) (result, error){
 		thinReaders: measureThin, realClients: measureReal, slowReader: measureSlow,
 		tapeBytes: measureBytes, busStream: measureBus, busRoundTrip: measureRoundTrip,
+		linkBytes: measureLinkBytes, thinLink: measureThinLink, linkInterest: measureInterest,
 	}
 	r, err := measure[t.Method](t)
 	if err != nil {

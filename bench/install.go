@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	fanoutPackage     = "github.com/spillway/spillway/cmd/fanout"
+	commandPackages   = "github.com/spillway/spillway/cmd/..."
 	natsPackage       = "github.com/nats-io/nats-server/v2@v2.15.3"
 	centrifugoPackage = "github.com/centrifugal/centrifugo/v6@v6.9.1"
 	redisPackage      = "redis-server=8.8"
@@ -29,8 +29,8 @@ func installServers(systems []string) (map[string]string, error) {
 	for _, system := range systems {
 		switch system {
 		case spillway:
-			programs[system] = filepath.Join(bin, "fanout")
-			err = runAloud(exec.Command("go", "build", "-o", programs[system], fanoutPackage))
+			programs[system], programs[gateway] = filepath.Join(bin, "fanout"), filepath.Join(bin, gateway)
+			err = runAloud(exec.Command("go", "build", "-o", bin+"/", commandPackages))
 		case nats:
 			programs[system], err = findOrInstall(filepath.Join(bin, "nats-server"), goInstall(natsPackage, bin))
 		case centrifugo:

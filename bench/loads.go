@@ -23,6 +23,7 @@ type entrant struct {
 	NoOffload bool // Spillway's bus without UDP offload
 	NoSpin    bool // Spillway's subscribers sleep at once, without polling first
 	Unpinned  bool // server and clients share both cores as the kernel sees fit
+	BySite    bool // each of two sites has a core, for its server and its client
 	// Redis writes to its clients after each 16 KiB that it reads. A publisher that
 	// saves up a burst and sends it as a transaction makes it batch far more.
 	Transactions bool
@@ -40,6 +41,8 @@ func (e entrant) String() string {
 		return e.System + "-decoding"
 	case e.Unpinned:
 		return e.System + "-unpinned"
+	case e.BySite:
+		return e.System + "-by-site"
 	case e.Transactions:
 		return e.System + "-transactions"
 	}
@@ -56,6 +59,9 @@ const (
 	tapeBytes
 	busStream
 	busRoundTrip
+	linkBytes
+	thinLink
+	linkInterest
 )
 
 // load is one shape of traffic, the same for each of its entrants.
@@ -68,11 +74,13 @@ type load struct {
 	Once        bool // more runs would add nothing, or take too long
 
 	Clients, Topics, TopicsEach int
+	siteLink
 
 	Pace     int // messages a second; 0 publishes as fast as InFlight allows
 	InFlight int // deliveries per client that are published and not yet received
 	Fields   int // of a record update; 0 is an opaque body
 	State    bool
+	Events   int           // topics, from the first, that carry events among the records
 	Stalled  int           // further clients that take every topic and never read
 	Entitled bool          // Spillway checks every topic against rules, and keeps an audit log
 	FastFor  time.Duration // how long a slow reader is fast first
@@ -145,7 +153,7 @@ func allLoads(duration, stall time.Duration) []load {
 			loads = append(loads, base.withRecords(fields, base.Duration))
 		}
 	}
-	return loads
+	return append(loads, linkLoads(bus, duration)...)
 }
 
 func (l load) vary(name, about string, change func(*load)) load {
@@ -161,7 +169,7 @@ func (l load) withRecords(fields int, duration time.Duration) load {
 	about := fmt.Sprintf("%s, with updates of %d fields, %d in flight per client", l.Name, fields, inFlight)
 	return l.vary(fmt.Sprintf("%s-%d-fields", l.Name, fields), about, func(l *load) {
 		l.Fields, l.InFlight, l.Duration = fields, inFlight, duration
-		if l.onBus() {
+		if l.onBus() && !l.Linked {
 			l.Entrants = append(slices.Clip(l.Entrants), entrant{System: nats, Unpinned: true, Decoding: true})
 		}
 	})
@@ -186,9 +194,12 @@ func (l *load) interests() [][]int {
 	return hands
 }
 
-const everyTopic = "md.>"
+const (
+	everyTopic  = "md.>"
+	topicPrefix = "md.x."
+)
 
-func topicName(topic int) string { return fmt.Sprintf("md.x.S%04d", topic) }
+func topicName(topic int) string { return fmt.Sprintf("%sS%04d", topicPrefix, topic) }
 
 func topicNames(topics []int) []string {
 	names := make([]string, len(topics))

@@ -99,9 +99,9 @@ func parseFlags() (p plan, err error) {
 	if p.Systems, err = choose("-systems", *systems, systemNames); err != nil {
 		return p, err
 	}
-	if slices.Contains(p.Loads, "bytes") {
+	if slices.ContainsFunc(p.Loads, func(name string) bool { return strings.Contains(name, "bytes") }) {
 		if _, err := os.Stat(tapePath(p.Data)); err != nil {
-			return p, fmt.Errorf("the bytes load needs a tape; set -data, or leave it out of -loads: %w", err)
+			return p, fmt.Errorf("the bytes loads need a tape; set -data, or leave them out of -loads: %w", err)
 		}
 	}
 	if p.Profiles != "" {

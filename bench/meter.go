@@ -5,8 +5,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"runtime"
 	"runtime/pprof"
@@ -29,8 +27,10 @@ func startMeter(t *trial) (*meter, error) {
 		if err := profileSelf(t.Profile + ".generator.prof"); err != nil {
 			return nil, err
 		}
-		if t.System == spillway && !t.onBus() {
-			m.serverProfile.Go(func() error { return profileServer(t) })
+		for _, site := range t.serverSites() {
+			if t.System == spillway {
+				m.serverProfile.Go(func() error { return profileServer(site) })
+			}
 		}
 	}
 	var err error
@@ -73,22 +73,14 @@ func profileSelf(name string) error {
 
 // profileServer takes the heap as it is at the end of the load, or just before.
 func profileServer(t *trial) error {
-	if err := saveProfile(t, fmt.Sprint("profile?seconds=", max(1, int(t.Duration.Seconds()))), ".server.prof"); err != nil {
+	if err := saveProfile(t, fmt.Sprint("profile?seconds=", max(1, int(t.Duration.Seconds()))), "."+t.ServerName()+".prof"); err != nil {
 		return err
 	}
-	return saveProfile(t, "heap", ".heap.prof")
+	return saveProfile(t, "heap", "."+t.ServerName()+".heap.prof")
 }
 
 func saveProfile(t *trial, page, suffix string) error {
-	response, err := http.Get(t.adminURL() + "/debug/pprof/" + page)
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	if response.StatusCode != http.StatusOK {
-		return fmt.Errorf("asking the server for a profile: %s", response.Status)
-	}
-	profile, err := io.ReadAll(response.Body)
+	profile, err := t.adminPage("/debug/pprof/" + page)
 	if err != nil {
 		return err
 	}

@@ -89,6 +89,7 @@ const variants = 8
 // bodies makes a load's messages with no allocation. Each is good until the next.
 type bodies struct {
 	names   []string
+	events  int // as in the load
 	message message.Message
 	opaque  []byte
 	records []message.Record
@@ -97,13 +98,12 @@ type bodies struct {
 }
 
 func newBodies(l *load) *bodies {
-	b := &bodies{opaque: bytes.Repeat([]byte{'x'}, opaqueSize)}
+	b := &bodies{events: l.Events, opaque: bytes.Repeat([]byte{'x'}, opaqueSize)}
 	for topic := range l.Topics {
 		b.names = append(b.names, topicName(topic))
 	}
 	switch {
 	case l.Fields > 0:
-		b.message.Kind = message.Update
 		b.addRecords(l.Fields)
 	case l.State:
 		b.message.Kind = message.Image
@@ -145,7 +145,9 @@ func (b *bodies) forSpillway(s stamp) *message.Message {
 	}
 	record := b.records[s.seq()%variants]
 	record[0].Value, record[1].Value = message.Int(int64(s.id)), message.Int(int64(s.due))
-	b.message.Fields = record
+	if b.message.Fields, b.message.Kind = record, message.Update; s.topic() < b.events {
+		b.message.Kind = message.Event
+	}
 	return &b.message
 }
 

@@ -56,29 +56,49 @@ func printTable(w io.Writer, header []string, rows [][]string) {
 
 func printLoad(w io.Writer, l *load, all results) {
 	fmt.Fprintf(w, "\n### %s\n\n%s\n\n", l.Name, l.About)
-	header := []string{"system", "deliveries/s", "range", "p50", "p99", "p99.9", "max", "server CPU each", "server CPU", "peak RSS", "generator CPU", "notes"}
-	if l.Method == tapeBytes {
-		header = []string{"system", "socket bytes"}
-	}
+	header, cells := columns(l, all)
+	header = append([]string{"system"}, header...)
 	var rows [][]string
 	for _, e := range l.Entrants {
-		switch r := all[resultKey{l.Name, e.String()}]; {
-		case r.Failure != "":
-			row := make([]string, len(header))
-			row[0], row[len(row)-1] = e.String(), "FAILED: "+r.Failure
-			rows = append(rows, row)
-		case l.Method == tapeBytes:
-			rows = append(rows, []string{e.String(), strconv.FormatUint(r.Bytes, 10)})
-		default:
-			rows = append(rows, []string{
-				e.String(), showRate(r.Rate), showRate(r.Slowest) + "-" + showRate(r.Fastest),
-				showTime(r.P50), showTime(r.P99), showTime(r.P999), showTime(r.Max),
-				showTime(time.Duration(r.ServerNanos)), showShare(r.ServerShare), showMemory(float64(r.Memory)),
-				showShare(r.GeneratorShare), notes(l, r, all[resultKey{"unstalled", e.String()}]),
-			})
+		r, row := all[resultKey{l.Name, e.String()}], make([]string, len(header))
+		if row[0] = e.String(); r.Failure != "" {
+			row[len(row)-1] = "FAILED: " + r.Failure
+		} else {
+			copy(row[1:], cells(e, r))
 		}
+		rows = append(rows, row)
 	}
 	printTable(w, header, rows)
+}
+
+// columns returns the figures that matter for a load's method.
+func columns(l *load, all results) (header []string, cells func(entrant, *result) []string) {
+	switch l.Method {
+	case tapeBytes, linkBytes:
+		return []string{"socket bytes"}, func(_ entrant, r *result) []string { return []string{strconv.FormatUint(r.Bytes, 10)} }
+	case thinLink:
+		return []string{"needed a second", "carried a second", "p50", "p99", "oldest", "events lost", "notes"}, func(_ entrant, r *result) []string {
+			return []string{
+				showBytes(r.Needed), showBytes(r.LinkRate), showTime(r.P50), showTime(r.P99), showTime(r.Max),
+				fmt.Sprintf("%d of %d", r.Lost, r.Events), notes(l, r, nil),
+			}
+		}
+	case linkInterest:
+		return []string{"settled in", "then, link bytes a second", "server CPU", "subscriber CPU", "peak RSS"}, func(_ entrant, r *result) []string {
+			return []string{
+				showTime(r.Settled), showBytes(r.LinkRate), showSmallShare(r.ServerShare), showSmallShare(r.GeneratorShare), showMemory(float64(r.Memory)),
+			}
+		}
+	}
+	header = []string{"deliveries/s", "range", "p50", "p99", "p99.9", "max", "server CPU each", "server CPU", "peak RSS", "generator CPU", "notes"}
+	return header, func(e entrant, r *result) []string {
+		return []string{
+			showRate(r.Rate), showRate(r.Slowest) + "-" + showRate(r.Fastest),
+			showTime(r.P50), showTime(r.P99), showTime(r.P999), showTime(r.Max),
+			showTime(time.Duration(r.ServerNanos)), showShare(r.ServerShare), showMemory(float64(r.Memory)),
+			showShare(r.GeneratorShare), notes(l, r, all[resultKey{"unstalled", e.String()}]),
+		}
+	}
 }
 
 func notes(l *load, r, unstalled *result) string {
@@ -103,9 +123,10 @@ func extraMemory(with, without *result) float64 {
 	return float64(with.Memory) - float64(without.Memory)
 }
 
-func showShare(share float64) string  { return fmt.Sprintf("%.0f%%", 100*share) }
-func showMemory(bytes float64) string { return fmt.Sprintf("%.1f MiB", bytes/mebibyte) }
-func showRate(rate float64) string    { return showScaled(rate, "", "k", "M") }
+func showShare(share float64) string      { return fmt.Sprintf("%.0f%%", 100*share) }
+func showSmallShare(share float64) string { return fmt.Sprintf("%.2f%%", 100*share) }
+func showMemory(bytes float64) string     { return fmt.Sprintf("%.1f MiB", bytes/mebibyte) }
+func showRate(rate float64) string        { return showScaled(rate, "", "k", "M") }
 
 func showTime(d time.Duration) string {
 	if d == 0 {

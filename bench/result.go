@@ -21,10 +21,14 @@ type result struct {
 	ServerNanos         float64 // CPU time per delivery
 	ServerShare         float64 // of one core
 	GeneratorShare      float64
-	Memory              uint64 // the server's peak resident bytes
-	Bytes               uint64 // read from the client's socket
-	Behind              bool   // it did not hold the pace
-	Disconnected        int    // stalled clients that the server cut off
+	Memory              uint64        // the server's peak resident bytes
+	Bytes               uint64        // read from the client's socket, or carried by a link
+	LinkRate            float64       // bytes a second that a link carried
+	Needed              float64       // the same, before it was made thin
+	Events, Lost        int           // over a thin link
+	Settled             time.Duration // until interest had crossed a link
+	Behind              bool          // it did not hold the pace
+	Disconnected        int           // stalled clients that the server cut off
 }
 
 func (r *result) lowerBound() bool { return r.GeneratorShare > saturated }
@@ -46,6 +50,7 @@ func median(runs []result) *result {
 		}
 		m.Slowest, m.Fastest = min(cmp.Or(m.Slowest, r.Rate), r.Rate), max(m.Fastest, r.Rate)
 		m.Disconnected = max(m.Disconnected, r.Disconnected)
+		m.Events, m.Lost = m.Events+r.Events, m.Lost+r.Lost
 	}
 	m.Behind = 2*behind >= len(runs)
 	m.Rate = middle(runs, func(r result) float64 { return r.Rate })
@@ -58,6 +63,9 @@ func median(runs []result) *result {
 	m.GeneratorShare = middle(runs, func(r result) float64 { return r.GeneratorShare })
 	m.Memory = middle(runs, func(r result) uint64 { return r.Memory })
 	m.Bytes = middle(runs, func(r result) uint64 { return r.Bytes })
+	m.LinkRate = middle(runs, func(r result) float64 { return r.LinkRate })
+	m.Needed = middle(runs, func(r result) float64 { return r.Needed })
+	m.Settled = middle(runs, func(r result) time.Duration { return r.Settled })
 	return &m
 }
 

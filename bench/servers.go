@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"os"
@@ -39,12 +40,50 @@ subscribe = [{{range .TopicNames}}"{{.}}", {{end}}]
 deny_subscribe = [{{range 1000}}"md.secret{{.}}.>", {{end}}]
 {{end}}
 `,
+	gateway: `
+[bus]
+url = "{{.SiteBus}}"
+rate = {{.BusRate}}
+[admin]
+listen = "127.0.0.1:{{.AdminPort}}"
+[gateway]
+site = "{{.ServerName}}"
+[[listener]]
+url = "{{.LinkScheme}}://127.0.0.1:{{if .Far}}{{.Port}}{{else}}{{.LinkPort}}{{end}}"
+{{if .LinkTLS}}
+certificate = "{{.Files.Certificate}}"
+key = "{{.Files.Key}}"
+{{end}}
+{{if .Far}}
+[[link]]
+url = "{{.LinkScheme}}://127.0.0.1:{{.LinkPort}}"
+every_tick = {{.EveryTick}}
+{{if .LinkTLS}}ca = "{{.Files.Authority}}"{{end}}
+{{if .S2}}compression = "on"{{end}}
+{{end}}
+`,
 	// Thin readers do not answer pings, so none may fall due.
 	nats: `
 listen: "127.0.0.1:{{.Port}}"
 ping_interval: "1h"
 {{if .Secure}}
 tls { cert_file: "{{.Files.Certificate}}", key_file: "{{.Files.Key}}", handshake_first: true }
+{{end}}
+{{if .Linked}}
+http: "127.0.0.1:{{.AdminPort}}"
+leafnodes {
+{{if .Far}}
+  remotes [{
+    url: "nats-leaf://127.0.0.1:{{.LinkPort}}"
+    compression: {{or .S2 "off"}}
+    {{if .LinkTLS}}tls { ca_file: "{{.Files.Authority}}" }{{end}}
+  }]
+{{else}}
+  listen: "127.0.0.1:{{.LinkPort}}"
+  compression: {{or .S2 "off"}}
+  {{if .LinkTLS}}tls { cert_file: "{{.Files.Certificate}}", key_file: "{{.Files.Key}}" }{{end}}
+{{end}}
+}
 {{end}}
 `,
 	// The same holds here. Clients need no token, and may publish.
@@ -72,8 +111,7 @@ tcp-backlog 4096
 
 const startLimit = 20 * time.Second
 
-func (t *trial) address() string  { return fmt.Sprintf("127.0.0.1:%d", t.Port) }
-func (t *trial) adminURL() string { return fmt.Sprintf("http://127.0.0.1:%d", t.AdminPort()) }
+func (t *trial) address() string { return fmt.Sprintf("127.0.0.1:%d", t.Port) }
 
 // These are exported for the templates.
 
@@ -95,7 +133,7 @@ func startServer(t *trial, program, dir string, log *os.File) (*exec.Cmd, error)
 		config += ".toml" // it goes by the name
 	}
 	var text bytes.Buffer
-	err := template.Must(template.New("").Parse(serverConfigs[t.System])).Execute(&text, t)
+	err := template.Must(template.New("").Parse(serverConfigs[t.server()])).Execute(&text, t)
 	if err := errors.Join(err, os.WriteFile(config, text.Bytes(), 0o600)); err != nil {
 		return nil, err
 	}
@@ -104,16 +142,27 @@ func startServer(t *trial, program, dir string, log *os.File) (*exec.Cmd, error)
 		server = child(program, config)
 	}
 	server.Dir, server.Stdout, server.Stderr = dir, log, log
-	if err := startOn(server, t.coresFor(t.Cores.Server)...); err != nil {
+	core := t.Cores.Server
+	if t.BySite && !t.Far {
+		core = t.Cores.Load
+	}
+	if err := startOn(server, t.coresFor(core)...); err != nil {
 		return nil, err
 	}
-	for deadline := time.Now().Add(startLimit); !serverReady(t); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			kill(server)
-			return nil, fmt.Errorf("the server was not ready within %v", startLimit)
-		}
+	if err := await("the server was not ready", func() bool { return serverReady(t) }); err != nil {
+		kill(server)
+		return nil, err
 	}
 	return server, nil
+}
+
+func await(failure string, condition func() bool) error {
+	for deadline := clock() + startLimit; !condition(); time.Sleep(10 * time.Millisecond) {
+		if clock() > deadline {
+			return fmt.Errorf("%s within %v", failure, startLimit)
+		}
+	}
+	return nil
 }
 
 func serverReady(t *trial) bool {
@@ -121,7 +170,19 @@ func serverReady(t *trial) bool {
 		conn, err := net.Dial("tcp", t.address())
 		return err == nil && conn.Close() == nil
 	}
-	client := http.Client{Timeout: time.Second}
-	response, err := client.Get(t.adminURL() + "/readyz")
-	return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
+	_, err := t.adminPage("/readyz")
+	return err == nil
+}
+
+func (t *trial) adminPage(path string) ([]byte, error) {
+	client := http.Client{Timeout: t.Duration + startLimit} // a profile takes as long as the load
+	response, err := client.Get(fmt.Sprintf("http://127.0.0.1:%d%s", t.AdminPort(), path))
+	if err != nil {
+		return nil, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("asking the server for %s: %s", path, response.Status)
+	}
+	return io.ReadAll(response.Body)
 }

@@ -8,16 +8,33 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/spillway/spillway/message"
 )
 
 func tapePath(data string) string { return filepath.Join(data, "tape", "books.jsonl") }
 
+func readTape(data string) (lines []*message.Delivery, err error) {
+	tape, err := os.ReadFile(tapePath(data))
+	if err != nil {
+		return nil, err
+	}
+	var parser message.JSONParser
+	var line message.Delivery
+	for i, text := range bytes.Split(bytes.TrimSpace(tape), []byte("\n")) {
+		if err := parser.Parse(text, &line); err != nil {
+			return nil, fmt.Errorf("%s:%d: %w", tapePath(data), i+1, err)
+		}
+		lines = append(lines, line.Clone())
+	}
+	return lines, nil
+}
+
 // measureBytes counts all that one client reads, from its handshake on. Each message
 // arrives before the next is published, so no system saves bytes by batching.
 func measureBytes(t *trial) (r result, err error) {
-	tape, err := os.ReadFile(tapePath(t.Data))
+	tape, err := readTape(t.Data)
 	if err != nil {
 		return r, err
 	}
@@ -33,23 +50,63 @@ func measureBytes(t *trial) (r result, err error) {
 	if err := errors.Join(readers.join([]string{everyTopic}, ledger{}), readers.settle()); err != nil {
 		return r, err
 	}
-	var parser message.JSONParser
-	var line message.Delivery
-	for i, text := range bytes.Split(bytes.TrimSpace(tape), []byte("\n")) {
-		if err = parser.Parse(text, &line); err == nil {
-			err = carry(&line, out, readers, i+1)
-		}
-		if err != nil {
-			return r, fmt.Errorf("%s:%d: %w", tapePath(t.Data), i+1, err)
-		}
-	}
-	return result{Bytes: readers.bytes}, nil
+	err = playSingly(tape, out, readers)
+	return result{Bytes: readers.bytes}, err
 }
 
-func carry(line *message.Delivery, out publisher, client audience, total int) error {
-	if err := out.publishLine(line); err != nil {
-		return err
+// measureLinkBytes counts all that the link has carried, both ways and from its handshake on.
+func measureLinkBytes(t *trial) (r result, err error) {
+	tape, err := readTape(t.Data)
+	if err != nil {
+		return r, err
 	}
+	out, err := openPublisher(t)
+	if err != nil {
+		return r, err
+	}
+	var client crowd
+	if err := listenFar(t, everyTopic, application{client.count, client.fail}); err != nil {
+		return r, err
+	}
+	if t.Speed == 0 {
+		err = playSingly(tape, out, &client)
+	} else {
+		err = playAt(t.Speed, tape, out, &client)
+	}
+	if err != nil {
+		return r, err
+	}
+	r.Bytes, err = carriedBytes(t)
+	return r, err
+}
+
+func playSingly(tape []*message.Delivery, out publisher, client audience) error {
+	for i, line := range tape {
+		if err := errors.Join(out.publishLine(line), awaitDeliveries(out, client, i+1)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// playAt plays a tape at a multiple of its own pace.
+func playAt(speed float64, tape []*message.Delivery, out publisher, client audience) error {
+	start := clock()
+	for _, line := range tape {
+		if due := start + time.Duration(float64(line.Time.Sub(tape[0].Time))/speed); due > clock() {
+			if _, err := out.flush(); err != nil {
+				return err
+			}
+			time.Sleep(due - clock())
+		}
+		if err := out.publishLine(line); err != nil {
+			return err
+		}
+	}
+	return awaitDeliveries(out, client, len(tape))
+}
+
+func awaitDeliveries(out publisher, client audience, total int) error {
 	for deadline := clock() + silenceLimit; client.received() != total; {
 		if clock() > deadline {
 			return fmt.Errorf("the client has had %d messages of %d", client.received(), total)

@@ -24,6 +24,7 @@ var (
 	onlyCentrifugo = []string{centrifugo}
 	batchedRedis   = []string{entrant{System: redis, Transactions: true}.String()}
 	busNATS        = []string{nats, entrant{System: nats, Unpinned: true}.String()}
+	leafNATS       = append(slices.Clip(busNATS), entrant{System: nats, BySite: true}.String())
 )
 
 var targets = []target{
@@ -46,6 +47,17 @@ var targets = []target{
 	{"bytes", "at most 1/3 of JSON through NATS", []string{"bytes"}, onlyNATS, smallerBy(3, socketBytes, showBytes)},
 	{"bus", "2.5x NATS's messages/s", []string{"bus"}, busNATS, fasterBy(2.5)},
 	{"bus", "median round trip at most 1/3 of NATS's", []string{"bus-round-trip"}, busNATS, soonerBy(3, p50)},
+	{"link", "2.5x a NATS leaf link's messages/s", []string{"link"}, leafNATS, fasterBy(2.5)},
+	{"link", "the same, with 3 fields", []string{"link-3-fields"}, leafNATS, fasterBy(2.5)},
+	{"link", "the same, with 30 fields", []string{"link-30-fields"}, leafNATS, fasterBy(2.5)},
+	{"link", "the same, with TLS and compression", []string{"link-tls"}, leafNATS, fasterBy(2.5)},
+	{"link", "median round trip no longer than NATS's", []string{"link-round-trip"}, leafNATS, soonerBy(1, p50)},
+	{"link bytes", "at most 1/2 of NATS's with s2, flat out", []string{"link-bytes"}, onlyNATS, smallerBy(2, socketBytes, showBytes)},
+	{"link bytes", "the same, paced", []string{"link-bytes-paced"}, onlyNATS, smallerBy(2, socketBytes, showBytes)},
+	{"link bytes", "the same, one at a time", []string{"link-bytes-singly"}, onlyNATS, smallerBy(2, socketBytes, showBytes)},
+	{"thin link", "prices under 1 s old, and no event lost", []string{"link-thin"}, nil, copesWithThinLink},
+	{"interest", "100,000 patterns settle within 5 s", []string{"link-interest"}, nil, settlesSoon},
+	{"interest", "then no cost: within 10 bytes/s and 0.5% of a core of one pattern", []string{"link-interest", "link-interest-one"}, nil, idlesAlike},
 }
 
 func printTargets(w io.Writer, all results) {
@@ -160,4 +172,21 @@ func costsNoMore(ours, _ []*result) (string, bool) {
 
 func staysFresh(ours, _ []*result) (string, bool) {
 	return fmt.Sprintf("p99 %s, max %s", showTime(ours[0].P99), showTime(ours[0].Max)), ours[0].Max < 300*time.Millisecond
+}
+
+func copesWithThinLink(ours, _ []*result) (string, bool) {
+	r := ours[0]
+	return fmt.Sprintf("oldest %s, %d of %d lost", showTime(r.Max), r.Lost, r.Events), r.Max < time.Second && r.Lost == 0
+}
+
+func settlesSoon(ours, _ []*result) (string, bool) {
+	return showTime(ours[0].Settled), ours[0].Settled <= 5*time.Second
+}
+
+// idlesAlike allows for one more heartbeat, and for the spread between two runs.
+func idlesAlike(ours, _ []*result) (string, bool) {
+	many, one := ours[0], ours[1]
+	measured := fmt.Sprintf("%s/s and %s, against %s/s and %s",
+		showBytes(many.LinkRate), showSmallShare(many.ServerShare), showBytes(one.LinkRate), showSmallShare(one.ServerShare))
+	return measured, many.LinkRate <= one.LinkRate+10 && many.ServerShare <= one.ServerShare+0.005
 }
