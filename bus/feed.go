@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/bus/medium"
 	"github.com/spillway/spillway/internal/bus/receiver"
 )
 
@@ -27,19 +28,26 @@ type PatientSink interface {
 
 // A Feed is the raw, ordered input of every publisher on some groups, from which Spillway's
 // own servers build their caches; other programs use [Subscribe].
-// Its patterns choose the groups to join and the topics to have refreshed; they do not filter.
+// Its patterns choose the groups to join and the topics to have refreshed; they do not filter, and ask nothing of other sites.
 type Feed struct {
 	endpoint
 	stop         func() error
 	done         chan struct{}
 	refreshAsked atomic.Bool
+	interest     interest
+	hasGateways  atomic.Bool
 
-	mu    sync.Mutex
-	stats receiver.Stats
+	mu        sync.Mutex
+	stats     receiver.Stats
+	farewells []medium.Packet
 }
 
 // OpenFeed starts to listen. All that is published after it returns reaches the sink, or a gap does.
 func OpenFeed(c Config, patterns []string, sink Sink) (*Feed, error) {
+	return openFeed(c, patterns, sink, false)
+}
+
+func openFeed(c Config, patterns []string, sink Sink, gateway bool) (*Feed, error) {
 	if sink == nil {
 		return nil, errors.New("a feed needs a sink")
 	}
@@ -49,7 +57,7 @@ func OpenFeed(c Config, patterns []string, sink Sink) (*Feed, error) {
 	c.NoSpin = true // a server has better uses for the processor
 	f, err := newFeed(c, patterns)
 	if err == nil {
-		f.run(patterns, sink)
+		f.run(patterns, sink, gateway)
 	}
 	return f, err
 }
@@ -62,11 +70,13 @@ func newFeed(c Config, patterns []string) (*Feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Feed{endpoint: e, stop: sync.OnceValue(e.conn.Close), done: make(chan struct{})}, nil
+	f := &Feed{endpoint: e, stop: sync.OnceValue(e.conn.Close), done: make(chan struct{})}
+	f.interest.patterns, f.interest.order = map[string]*wish{}, receiver.FirstOrder
+	return f, nil
 }
 
-func (f *Feed) run(patterns []string, sink Sink) {
-	core := receiver.New(f.settings, patterns, receiver.Ports{Out: f.conn, Yield: sink.Receive, Report: f.report, Random: newRandom()}, 0)
+func (f *Feed) run(patterns []string, sink Sink, gateway bool) {
+	core := receiver.New(f.settings, patterns, receiver.Ports{Out: f.conn, Yield: sink.Receive, Report: f.report, Random: newRandom(), Gateway: gateway}, 0)
 	go func() {
 		defer close(f.done)
 		if err := f.readLoop(core, sink); !errors.Is(err, net.ErrClosed) {
@@ -83,21 +93,34 @@ func (f *Feed) readLoop(core *receiver.Receiver, sink Sink) error {
 		}
 		now := f.now()
 		for _, packet := range packets {
-			core.Receive(packet, now)
+			if len(packet.Data) > 0 || packet.From != f.conn.Address() { // that only woke the feed
+				core.Receive(packet, now)
+			}
 		}
+		f.interest.pass(core, now)
 		if f.refreshAsked.Load() && f.refreshAsked.Swap(false) {
 			core.Refresh()
 		}
 		core.Tick(f.now())
 		f.mu.Lock()
-		f.stats = core.Stats()
+		f.stats, f.farewells = core.Stats(), core.Farewells()
 		f.mu.Unlock()
+		f.hasGateways.Store(f.stats.Gateways > 0)
 		sink.Flush()
 	}
 }
 
 // Refresh asks every live source for a refresh. It does not wait, and may be called from anywhere.
 func (f *Feed) Refresh() { f.refreshAsked.Store(true) }
+
+// leave tells the gateways that nothing is wanted any more. If that is lost they find out a few seconds later.
+func (f *Feed) leave() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, farewell := range f.farewells {
+		f.conn.Post(farewell.From, farewell.Data)
+	}
+}
 
 // Close leaves the bus and waits for the sink's last call to return, so the sink must not call it.
 func (f *Feed) Close() error {

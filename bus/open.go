@@ -2,16 +2,20 @@ package bus
 
 import (
 	cryptorand "crypto/rand"
+	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"net"
 	"net/netip"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/spillway/spillway/internal/bus/block"
+	"github.com/spillway/spillway/internal/bus/medium"
 	"github.com/spillway/spillway/internal/bus/settings"
 	"github.com/spillway/spillway/internal/bus/udp"
 )
@@ -54,6 +58,51 @@ func open(c Config, patterns []string) (endpoint, error) {
 	}
 	s.Pad = conn.Segments()
 	return endpoint{conn, s, time.Now(), c.Logger, &rate.Sometimes{Interval: logInterval}}, nil
+}
+
+// sendingEndpoint is one that has sessions, and so gets requests.
+type sendingEndpoint struct {
+	endpoint
+	networks []netip.Prefix // whose requests are answered
+	foreign  *atomic.Uint64 // the requests from others
+}
+
+func openToSend(c Config) (sendingEndpoint, error) {
+	c.NoSpin = true // requests are rare
+	e, err := open(c, nil)
+	if err != nil {
+		return sendingEndpoint{}, err
+	}
+	networks := e.conn.Networks()
+	for _, network := range c.Networks {
+		networks = append(networks, netip.MustParsePrefix(network))
+	}
+	return sendingEndpoint{e, networks, new(atomic.Uint64)}, nil
+}
+
+// readRequests returns when the endpoint is closed.
+func (e *sendingEndpoint) readRequests(take func([]medium.Packet)) {
+	var own []medium.Packet
+	for {
+		packets, err := e.conn.Receive(time.Time{})
+		if err != nil {
+			if !errors.Is(err, net.ErrClosed) {
+				e.logger.Error("requests for repair can no longer be received", "error", err)
+			}
+			return
+		}
+		own = slices.DeleteFunc(append(own[:0], packets...), e.isForeign)
+		take(own)
+	}
+}
+
+func (e *sendingEndpoint) isForeign(packet medium.Packet) bool {
+	if slices.ContainsFunc(e.networks, func(n netip.Prefix) bool { return n.Contains(packet.From.Addr()) }) {
+		return false
+	}
+	e.foreign.Add(1)
+	e.report(errors.New("a request from " + packet.From.String() + " is from no network of the interface, nor one in Networks"))
+	return true
 }
 
 func (e *endpoint) now() time.Duration { return time.Since(e.start) }

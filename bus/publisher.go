@@ -2,7 +2,6 @@ package bus
 
 import (
 	"errors"
-	"net/netip"
 	"sync"
 	"time"
 
@@ -20,9 +19,8 @@ var (
 // A Publisher is one author of messages. It holds the current value of each of its state topics, so
 // that a receiver that starts late or loses packets can be brought up to date. It is safe for concurrent use.
 type Publisher struct {
-	endpoint
-	networks []netip.Prefix // whose requests are answered
-	wake     chan struct{}  // makes the sending goroutine tick
+	sendingEndpoint
+	wake     chan struct{} // makes the sending goroutine tick
 	closing  chan struct{}
 	workers  sync.WaitGroup
 	close    func() error
@@ -34,27 +32,22 @@ type Publisher struct {
 	woken     bool          // a tick is on its way
 	timer     *time.Timer
 	timerDue  time.Duration
-	foreign   uint64
 }
 
 // NewPublisher starts a publisher, with an origin of its own.
 func NewPublisher(c Config) (*Publisher, error) {
-	c.NoSpin = true // requests are rare
-	e, err := open(c, nil)
+	e, err := openToSend(c)
 	if err != nil {
 		return nil, err
 	}
 	p := &Publisher{
-		endpoint: e, networks: e.conn.Networks(), wake: make(chan struct{}, 1), closing: make(chan struct{}),
+		sendingEndpoint: e, wake: make(chan struct{}, 1), closing: make(chan struct{}),
 		core: publisher.New(e.settings, e.conn, newRandom(), 0), timer: time.NewTimer(0),
-	}
-	for _, network := range c.Networks {
-		p.networks = append(p.networks, netip.MustParsePrefix(network))
 	}
 	p.close = sync.OnceValue(p.shutDown)
 	p.tick()
 	p.workers.Go(p.sendLoop)
-	p.workers.Go(p.requestLoop)
+	p.workers.Go(func() { p.readRequests(p.serve) })
 	return p, nil
 }
 

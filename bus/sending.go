@@ -1,10 +1,7 @@
 package bus
 
 import (
-	"errors"
-	"net"
-	"net/netip"
-	"slices"
+	"cmp"
 	"time"
 
 	"github.com/spillway/spillway/internal/bus/medium"
@@ -108,34 +105,16 @@ func (p *Publisher) sendLoop() {
 	p.closeErr = p.conn.Close()
 }
 
-func (p *Publisher) requestLoop() {
-	for {
-		packets, err := p.conn.Receive(time.Time{})
-		if err != nil {
-			if !errors.Is(err, net.ErrClosed) {
-				p.logger.Error("the publisher can no longer receive requests for repair", "error", err)
-			}
-			return
-		}
-		if err := p.serve(packets); err != nil {
-			p.report(err)
-		}
-	}
-}
-
-// serve takes requests, and returns the fault of the last that had one.
-func (p *Publisher) serve(packets []medium.Packet) (fault error) {
+func (p *Publisher) serve(requests []medium.Packet) {
+	var fault error
 	p.mu.Lock()
-	defer p.mu.Unlock()
 	now := p.now()
-	for _, packet := range packets {
-		if !slices.ContainsFunc(p.networks, func(n netip.Prefix) bool { return n.Contains(packet.From.Addr()) }) {
-			p.foreign++
-			fault = errors.New("a request from " + packet.From.String() + " is from no network of the interface, nor one in Networks")
-		} else if err := p.core.Receive(packet, now); err != nil {
-			fault = err
-		}
+	for _, packet := range requests {
+		fault = cmp.Or(p.core.Receive(packet, now), fault)
 	}
 	p.tick()
-	return fault
+	p.mu.Unlock()
+	if fault != nil {
+		p.report(fault)
+	}
 }

@@ -29,7 +29,7 @@ type Requester struct {
 // Stats returns the counts so far.
 func (p *Publisher) Stats() PublisherStats {
 	p.mu.Lock()
-	s, foreign := p.core.Stats(), p.foreign
+	s, foreign := p.core.Stats(), p.foreign.Load()
 	p.mu.Unlock()
 	stats := PublisherStats{
 		Messages: s.Messages, Packets: s.Sent.Packets, Bytes: s.Sent.Bytes, Unsent: p.conn.Losses().Unsent,

@@ -23,6 +23,7 @@ type Subscription struct {
 // Subscribe hands h the current images of the topics that match the patterns, one end of snapshot,
 // and then every message and notice. The end of snapshot comes after about a third of a second, which
 // it takes to hear of every publisher; whatever else is published meanwhile is handed over after it.
+// Where the bus has gateways they bring the patterns from other sites, and the snapshot waits up to 5 s more for those.
 //
 // The handler runs on the goroutine that reads the network. Nothing is merged for one that
 // is slow: once it is further behind than the publishers' windows reach, it gets a gap notice.
@@ -35,7 +36,7 @@ func Subscribe(c Config, patterns []string, h message.Handler) (*Subscription, e
 		return nil, err
 	}
 	s := &Subscription{feed: feed, caughtUp: make(chan struct{})}
-	feed.run(patterns, newSubscriber(s, patterns, h))
+	feed.run(patterns, newSubscriber(s, patterns, h), false)
 	return s, nil
 }
 
@@ -43,6 +44,7 @@ func Subscribe(c Config, patterns []string, h message.Handler) (*Subscription, e
 // call of the handler that is under way; [Subscription.Done] does. No further call is made.
 func (s *Subscription) Close() error {
 	s.closed.Store(true)
+	s.feed.leave()
 	return s.feed.stop()
 }
 
@@ -71,23 +73,23 @@ type subscriber struct {
 	snapshot  snapshot
 	deliver   message.Handler
 	now       time.Time // of the last cache tick, which is as exact as the cache needs
+	order     uint64    // by which other sites answer
+	synced    time.Time // zero until this site's publishers have been heard
 }
 
 func newSubscriber(subscription *Subscription, patterns []string, h message.Handler) *subscriber {
 	s := &subscriber{Subscription: subscription, patterns: append(block.Patterns{}, patterns...), now: time.Now()}
 	for _, pattern := range patterns {
 		s.index.Put(pattern, true)
+		s.order = max(s.order, s.feed.Want(pattern))
 	}
-	s.cache = cache.New(cache.Config{MaxRecord: s.feed.settings.MaxMessage, Wanted: s.wanted}, s)
+	s.cache = cache.New(cache.Config{MaxRecord: s.feed.settings.MaxMessage, Wanted: s.index.Covers, Owed: s.owed}, s)
 	s.snapshot = snapshot{handler: h, closed: &s.closed, caughtUp: s.caughtUp, shown: map[string]bool{}, room: int(s.feed.settings.Window)}
 	s.deliver = s.snapshot.deliver
 	return s
 }
 
-func (s *subscriber) wanted(topic string) (wanted bool) {
-	s.index.Matching(topic, func(bool) { wanted = true })
-	return wanted
-}
+func (s *subscriber) owed(_ string, order uint64) bool { return order >= s.order }
 
 func (s *subscriber) Receive(in input.Input) {
 	if err := s.cache.Apply(in, s.now); err != nil {
@@ -97,6 +99,9 @@ func (s *subscriber) Receive(in input.Input) {
 }
 
 func (s *subscriber) Flush() {
+	if !s.snapshot.ended && !s.synced.IsZero() {
+		s.awaitSites()
+	}
 	if time.Since(s.now) >= time.Second {
 		if s.now = time.Now(); s.cache.Tick(s.now) {
 			s.feed.Refresh()
@@ -110,8 +115,8 @@ func (s *subscriber) Vacated(*cache.Topic) {}
 
 func (s *subscriber) Changed(change *cache.Change) { s.presenter.Present(change, s.deliver) }
 
-func (s *subscriber) Lost(topic *cache.Topic, count uint64) {
-	s.deliver(&message.Delivery{Message: message.Message{Topic: topic.Name}, Notice: message.NoticeGap, Cause: message.BusLoss, Lost: count})
+func (s *subscriber) Lost(topic *cache.Topic, count uint64, cause message.Cause) {
+	s.deliver(&message.Delivery{Message: message.Message{Topic: topic.Name}, Notice: message.NoticeGap, Cause: cause, Lost: count})
 }
 
 func (s *subscriber) Gap(patterns []string, cause message.Cause) {
@@ -120,4 +125,14 @@ func (s *subscriber) Gap(patterns []string, cause message.Cause) {
 	}
 }
 
-func (s *subscriber) Synced() { s.snapshot.end(!s.cache.Complete()) }
+func (s *subscriber) Synced() {
+	s.synced = time.Now()
+	s.awaitSites()
+}
+
+func (s *subscriber) awaitSites() {
+	supply := s.cache.Supply()
+	if answered := supply.Answered >= s.order; answered || time.Since(s.synced) >= cache.SupplyPatience {
+		s.snapshot.end(!answered || !supply.Complete || !s.cache.Complete())
+	}
+}

@@ -17,6 +17,7 @@ type backlog struct {
 	losses    map[uint32]loss   // by subscription: from channels that have gone
 	denials   map[denial]uint32 // with the channel that each frees
 	probe     probe
+	passed    struct{ due, queued uint64 } // entries that have left those lists
 
 	denialOrder fifo[denial]
 	denialsKept int               // at their last pruning
@@ -31,7 +32,8 @@ type backlog struct {
 
 // Behind reports whether the client has a backlog.
 func (c *Client) Behind() bool {
-	return c.due.len()+c.queue.len()+c.snapshots.len() > 0 || c.gaps != nil || c.losses != nil || c.denials != nil
+	return c.due.len()+c.queue.len()+c.snapshots.len() > 0 || c.gaps != nil || c.losses != nil || c.denials != nil ||
+		c.replica != nil && c.replica.behind()
 }
 
 // conflate notes a change of state that will be read from the cache.
@@ -58,7 +60,7 @@ func (c *Client) conflate(w *watcher, since table.Version, marks flags) {
 
 // list puts a channel in the due list, unless it must wait for its subscription's mark.
 func (c *Client) list(w *watcher) {
-	if ch := &c.channels[w.channel]; !ch.listed && !c.snapshotting(ch.subscription) {
+	if ch := &c.channels[w.channel]; !ch.listed && !c.snapshotting(ch.subscription) && w.flags&inSnapshot == 0 {
 		ch.listed = true
 		if c.due.push(w.channel); c.due.len() == 1 {
 			c.schedule()
@@ -114,6 +116,7 @@ func (w *writer) writeDue() bool {
 	}
 	number := w.due.pop()
 	w.probe.due--
+	w.passed.due++
 	if number == completion {
 		w.writeCompletion()
 		return true
@@ -142,7 +145,7 @@ func (w *writer) writeState(watcher *watcher, t *topic) {
 	v := &e.views.all[watcher.view]
 	watcher.flags &^= dirty | needsImage | unchanged | overflowed | urgent
 	switch {
-	case state == nil && was&opened == 0: // it came and went unseen
+	case state == nil && was&opened == 0 && !t.Buried(): // it came and went unseen
 		w.account.settle(&w.account.Merged, 1)
 		return
 	case was&unchanged != 0:

@@ -98,7 +98,10 @@ func (c *Client) watch(p *plan, cached *cache.Topic, f flags) *watcher {
 	t.watchers = append(growSlowly(t.watchers), watcher{client: c.slot, channel: number, flags: f, view: p.view})
 	w := &t.watchers[ch.place]
 	c.meter(w, t, -t.messages)
-	if cached.State() != nil {
+	if c.replica != nil {
+		c.replica.gather(w)
+	}
+	if cached.State() != nil || cached.Buried() {
 		c.conflate(w, 0, needsImage)
 	}
 	return w

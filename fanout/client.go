@@ -12,6 +12,7 @@ type Client struct {
 	entitlement Entitlement
 	usage       *usage
 	floor       floor
+	replica     *Replica // nil unless it is one
 
 	view          uint16            // of its format with all fields
 	selections    map[uint16]int    // the other views that it has, and how often
@@ -52,11 +53,14 @@ func (c *Client) Detach() {
 	for c.queue.len() > 0 {
 		c.dequeue()
 	}
+	if e.repeatTo == c.replica {
+		e.repeatTo = nil
+	}
 	e.departed.Add(c.account)
 	e.views.release(c.view)
 	deleteFrom(&e.gated, c)
 	e.clients[c.slot], e.free = nil, append(e.free, c.slot)
-	c.conn, c.backlog, c.channels = nil, backlog{}, nil
+	c.conn, c.backlog, c.channels, c.replica = nil, backlog{}, nil, nil
 }
 
 // Wake says that the connection has room again.

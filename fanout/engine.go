@@ -45,6 +45,8 @@ type Config struct {
 	// These never change.
 	Epoch    uint64   // random, and shared by the engines that take the same input
 	Supplier Supplier // nil if the input has every topic
+	// Bus says that the input has every topic of its own site, and that the supplier brings only those of others.
+	Bus bool
 }
 
 // Engine is a cache, the clients of one event loop, and what each is owed.
@@ -75,7 +77,8 @@ type Engine struct {
 	lastGap  moment
 	demands  map[string]demand
 	supplies map[uint64]supply // by order
-	overdue  map[uint64]gaps   // the patterns of orders that snapshots have stopped waiting for
+	afar     afar
+	overdue  map[uint64]gaps // the patterns of orders that snapshots have stopped waiting for
 
 	frames  frames
 	lanes   lanes
@@ -87,6 +90,7 @@ type Engine struct {
 	rests   rests
 
 	queued   int64       // bytes in all clients' queues, each shared frame once
+	repeatTo *Replica    // gets the events that have come before
 	departed Account     // of the clients that have gone
 	buffer   []byte      // the bytes of the client being written
 	lane     []reference // and its references
@@ -113,6 +117,7 @@ func (e *Engine) Configure(config Config) {
 	config.QueuedTotal = cmp.Or(config.QueuedTotal, DefaultQueuedTotal)
 	config.ResumeWindow = cmp.Or(config.ResumeWindow, DefaultResumeWindow)
 	e.config, e.history.limit = config, cmp.Or(config.ResumeBytes, DefaultResumeBytes)
+	config.Cache.Owed = e.owed
 	e.cache.Configure(config.Cache)
 }
 
@@ -131,6 +136,8 @@ func (e *Engine) Apply(in input.Input, now time.Time) error {
 		e.applyLoss(input.ReadLoss(in.Payload))
 	case input.Denied:
 		e.applyDenial(string(in.Payload))
+	case input.Dropped:
+		e.applyDrop(string(in.Payload))
 	default:
 		return e.cache.Apply(in, now)
 	}
@@ -147,6 +154,7 @@ func (e *Engine) Tick(now time.Time) (refresh bool) {
 	e.lanes.shrink()
 	e.lane = emptied(e.lane)
 	e.expireHistory(e.config.ResumeWindow)
+	e.expireDrops()
 	e.wakeGated()
 	for c := range e.allClients {
 		c.announceCompletion()

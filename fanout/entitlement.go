@@ -36,7 +36,7 @@ func (c *Client) ownInbox(name string) bool {
 
 func (c *Client) may(topic string) bool {
 	if message.IsReserved(topic) {
-		return c.ownInbox(topic)
+		return c.ownInbox(topic) || c.replica != nil
 	}
 	return c.entitlement.Rules.Grant(topic) != ""
 }

@@ -16,6 +16,8 @@ type moment struct {
 	time     int64 // nanoseconds since the engine began
 }
 
+func (m *moment) raise(to moment) { *m = moment{max(m.position, to.position), max(m.time, to.time)} }
+
 // place finds an entry in the history: the number of its chunk, from 1, then its offset there.
 type place uint64
 
@@ -33,8 +35,9 @@ type history struct {
 }
 
 type chunk struct {
-	bytes []byte
-	last  moment
+	bytes  []byte
+	last   moment
+	ghosts int64 // the heap of topics that stay only for its sake
 }
 
 // past is an entry: an envelope, or else a loss.
@@ -43,12 +46,14 @@ type past struct {
 	previous place
 	envelope []byte
 	cause    message.Cause
+	ended    bool // the envelope has no body, and says that its origin has let go of the topic
 }
 
 const (
 	chunkSize = 64 << 10
 	// The previous place, the moment, and a word with the envelope's length or the cause of a loss.
 	pastHeader = 4 * 8
+	endedBit   = 1 << (causeShift - 1)
 )
 
 func (h *history) holds(p place) bool { return p.chunk() > h.dropped }
@@ -61,6 +66,9 @@ func (h *history) add(entry past) place {
 	c := &h.chunks[len(h.chunks)-1]
 	at := place((h.dropped+uint64(len(h.chunks)))<<32 | uint64(len(c.bytes)))
 	word := uint64(entry.cause)<<causeShift | uint64(len(entry.envelope))
+	if entry.ended {
+		word |= endedBit
+	}
 	for _, number := range [...]uint64{uint64(entry.previous), entry.position, uint64(entry.time), word} {
 		c.bytes = binary.LittleEndian.AppendUint64(c.bytes, number)
 	}
@@ -80,11 +88,16 @@ func (h *history) extend(size int) {
 	h.chunks, h.bytes = append(h.chunks, chunk{bytes: bytes}), h.bytes+int64(size)
 }
 
+func (h *history) charge(bytes int64) {
+	h.chunks[len(h.chunks)-1].ghosts += bytes
+	h.bytes += bytes
+}
+
 func (h *history) dropOldest() {
 	oldest := h.chunks[0]
 	h.chunks[0] = chunk{}
 	h.chunks, h.dropped, h.horizon = h.chunks[1:], h.dropped+1, oldest.last
-	if h.bytes -= int64(cap(oldest.bytes)); cap(oldest.bytes) == chunkSize {
+	if h.bytes -= int64(cap(oldest.bytes)) + oldest.ghosts; cap(oldest.bytes) == chunkSize {
 		h.spare = oldest.bytes[:0]
 	}
 }
@@ -100,7 +113,7 @@ func (h *history) at(p place) (entry past) {
 	word := func(i int) uint64 { return binary.LittleEndian.Uint64(bytes[8*i:]) }
 	entry.previous, entry.position, entry.time = place(word(0)), word(1), int64(word(2))
 	if entry.cause = message.Cause(word(3) >> causeShift); entry.cause == message.Live {
-		entry.envelope = bytes[pastHeader:][:word(3)]
+		entry.envelope, entry.ended = bytes[pastHeader:][:word(3)&^endedBit], word(3)&endedBit != 0
 	}
 	return entry
 }
@@ -121,7 +134,7 @@ func (h *history) back(newest place) iter.Seq2[place, past] {
 func (e *Engine) moment() moment { return moment{e.position, int64(e.now.Sub(e.began))} }
 
 func (e *Engine) remember(t *topic, name string, entry past) {
-	if !message.IsReserved(name) { // nobody comes back to an inbox
+	if !message.IsReserved(name) || e.config.Cache.Transit { // only a link comes back to an inbox
 		entry.moment, entry.previous = e.moment(), t.newest
 		t.newest = e.history.add(entry)
 	}

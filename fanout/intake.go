@@ -43,6 +43,9 @@ func (in *intake) Vacated(cached *cache.Topic) {
 	e := (*Engine)(in)
 	t := e.topicOf(cached)
 	if e.history.holds(t.newest) {
+		if e.config.Cache.Transit { // its history may be long, and have a topic for each event
+			e.history.charge(cache.TopicOverhead)
+		}
 		e.ghosts = append(e.ghosts, ghost{e.cache.Pin(cached.Name), t.newest})
 	} else {
 		e.held.Delete(cached.Name)
@@ -59,17 +62,19 @@ func (in *intake) Changed(change *cache.Change) {
 	var f frame
 	if t.messages++; change.Kind == message.Event {
 		e.remember(t, change.Topic.Name, past{envelope: e.input})
-		f = eventFrame(change.Event)
+		f = e.eventFrame(change.Event)
 	} else {
-		t.changed, f = e.changing, stateFrame(change)
+		if t.changed, f = e.changing, stateFrame(change); change.Merged > 0 && !e.config.Cache.Transit {
+			e.loseTicks(t, change.Merged, message.LinkLoss)
+		}
 	}
 	if len(t.watchers) > 0 {
 		e.spread(t.watchers, &f, change)
 	}
 }
 
-func eventFrame(event *message.Envelope) frame {
-	if len(event.Extensions) > 0 {
+func (e *Engine) eventFrame(event *message.Envelope) frame {
+	if len(event.Extensions) > 0 && !e.config.Cache.Transit { // the next cache would take a withheld event for a lost one
 		if expiry, ok := message.Extensions(event.Extensions).Expiry(); ok {
 			return frame{kind: frameExpiring, number: uint64(expiry.UnixMicro())}
 		}
@@ -93,8 +98,19 @@ func stateFrame(change *cache.Change) frame {
 }
 
 // Lost puts the count in each lane, where the events would have been.
-func (in *intake) Lost(cached *cache.Topic, count uint64) {
-	(*Engine)(in).lose(cached, count, message.BusLoss)
+func (in *intake) Lost(cached *cache.Topic, count uint64, cause message.Cause) {
+	(*Engine)(in).lose(cached, count, cause)
+}
+
+// loseTicks tells of lost changes of state, which matter only to those who want every one.
+func (e *Engine) loseTicks(t *topic, count uint64, cause message.Cause) {
+	var watchers []watcher
+	for _, w := range t.watchers {
+		if w.flags&everyTick != 0 {
+			watchers = append(watchers, w)
+		}
+	}
+	e.spread(watchers, &frame{kind: frameLost, number: min(count, maxLost), cause: cause}, nil)
 }
 
 func (e *Engine) lose(cached *cache.Topic, count uint64, cause message.Cause) {

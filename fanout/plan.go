@@ -51,10 +51,22 @@ func (c *Client) keepPlan(p *plan) {
 	setIn(&c.plans, p.id, p)
 	for _, pattern := range p.patterns {
 		if message.HasWildcard(pattern) {
-			plans := c.engine.wildcards.Get(pattern)
-			setIn(&plans, p, struct{}{})
-			c.engine.wildcards.Put(pattern, plans)
+			c.engine.addWildcard(pattern, p)
 		}
+	}
+}
+
+// addWildcard has a plan given each new topic that matches a pattern.
+func (e *Engine) addWildcard(pattern string, p *plan) {
+	plans := e.wildcards.Get(pattern)
+	setIn(&plans, p, struct{}{})
+	e.wildcards.Put(pattern, plans)
+}
+
+func (e *Engine) removeWildcard(pattern string, p *plan) {
+	plans := e.wildcards.Get(pattern)
+	if delete(plans, p); len(plans) == 0 {
+		e.wildcards.Delete(pattern)
 	}
 }
 
@@ -69,15 +81,11 @@ func (c *Client) retire(p *plan) {
 }
 
 func (c *Client) dropPlan(p *plan) {
-	e := c.engine
 	c.retire(p)
 	deleteFrom(&c.plans, p.id)
 	for _, pattern := range p.patterns {
 		if message.HasWildcard(pattern) {
-			plans := e.wildcards.Get(pattern)
-			if delete(plans, p); len(plans) == 0 {
-				e.wildcards.Delete(pattern)
-			}
+			c.engine.removeWildcard(pattern, p)
 		}
 	}
 }

@@ -97,6 +97,7 @@ func (c *Client) dequeue() (_ entry, valid bool) {
 	e, oldest := c.engine, c.queue.pop()
 	k, t := oldest.kept, oldest.tally
 	c.probe.queued--
+	c.passed.queued++
 	if k.holders--; k.holders == 0 {
 		e.queued -= k.size()
 	}
@@ -118,10 +119,12 @@ func (c *Client) dropOldest() {
 	}
 	t := oldest.tally
 	w, topic := c.watcher(t.number)
-	switch oldest.kept.kind {
-	case frameLost:
+	switch kind := oldest.kept.kind; {
+	case kind != frameState && c.replica != nil:
+		c.replica.leaveTrace(oldest, topic.Name)
+	case kind == frameLost:
 		t.addLoss(&oldest.kept.frame)
-	case frameState:
+	case kind == frameState:
 		// The later ticks apply to the one dropped. The newest stays pending, to go as an image.
 		c.voidTicks(w)
 		c.probe.State = 0

@@ -44,12 +44,10 @@ func (c *Client) replay(p *plan, from *Resume) (position uint64, work int) {
 	}
 	if !whole {
 		setIn(&c.losses, p.id, loss{cut: true})
+	} else if e.config.Bus {
+		e.noteResumed(p.patterns)
 	}
 
-	type found struct {
-		at      place
-		channel uint32
-	}
 	var missed []found
 	position = e.position
 	for number := range c.channelsOf(p.id) {
@@ -63,12 +61,23 @@ func (c *Client) replay(p *plan, from *Resume) (position uint64, work int) {
 		}
 		c.reviewIfVacant(w, t)
 	}
+	c.enqueueFound(missed, p.view)
+	return position, len(missed)
+}
+
+// found is an entry of the history that a channel is owed.
+type found struct {
+	at      place
+	channel uint32
+}
+
+func (c *Client) enqueueFound(missed []found, view uint16) {
+	e := c.engine
 	slices.SortFunc(missed, func(a, b found) int { return cmp.Compare(a.at, b.at) })
 	for _, m := range missed {
-		c.enqueue(m.channel, e.recall(m.at, &e.views.all[p.view]))
+		c.enqueue(m.channel, e.recall(m.at, &e.views.all[view]))
 	}
 	e.boundQueues()
-	return position, len(missed)
 }
 
 func (e *Engine) recall(at place, v *view) *kept {
@@ -79,20 +88,22 @@ func (e *Engine) recall(at place, v *view) *kept {
 	}
 	var event message.Envelope
 	_ = event.Decode(entry.envelope) // the cache has checked it
+	if entry.ended {
+		return e.keepPosition(v, &event, true)
+	}
 	e.body = e.views.appendEvent(e.body[:0], v, &event)
-	return &kept{frame: eventFrame(&event), body: slices.Clone(e.body)}
+	return &kept{frame: e.eventFrame(&event), body: slices.Clone(e.body)}
 }
 
 // horizon returns the moment after which the history has every event under the patterns.
 func (e *Engine) horizon(patterns []string) moment {
 	horizon := e.history.horizon
-	later := func(m moment) { horizon = moment{max(horizon.position, m.position), max(horizon.time, m.time)} }
-	later(e.lastGap)
+	horizon.raise(e.lastGap)
 	if !e.cache.Complete() {
-		later(e.never())
+		horizon.raise(e.never())
 	}
 	for _, pattern := range patterns {
-		later(e.suppliedSince(pattern))
+		horizon.raise(e.suppliedSince(pattern))
 	}
 	return horizon
 }

@@ -1,6 +1,10 @@
 package fanout
 
-import "time"
+import (
+	"time"
+
+	"github.com/spillway/spillway/internal/cache"
+)
 
 // A snapshot is the subscription's dirty channels, written from the cache as the
 // connection drains. A client's snapshots are written one at a time, in order of id.
@@ -14,9 +18,10 @@ type snapshot struct {
 }
 
 const (
-	// How long snapshots wait for a source that is being refreshed, and each for a supplier's answer.
+	// How long snapshots wait for a source that is being refreshed.
 	refreshPatience = 2 * time.Second
-	supplyPatience  = 5 * time.Second
+	// How long one waits for other sites while it holds up the events of earlier subscriptions.
+	inTheWayPatience = 500 * time.Millisecond
 )
 
 func (c *Client) snapshotting(id uint32) bool {
@@ -47,7 +52,8 @@ func (e *Engine) gateSnapshots() {
 	}
 	waited := !e.snapshotsStart
 	e.snapshotsStart = complete || e.synced && e.now.Sub(e.incompleteSince) >= refreshPatience
-	if waited && e.snapshotsStart {
+	if supply := e.cache.Supply(); waited && e.snapshotsStart || supply != e.afar.supply {
+		e.afar.supply = supply
 		e.wakeGated()
 	}
 }
@@ -61,12 +67,13 @@ func (e *Engine) wakeGated() {
 
 func (c *Client) mayStart(s *snapshot) bool {
 	e := c.engine
-	answered := e.config.Supplier == nil || e.moment().time-s.asked >= int64(supplyPatience)
+	// Its events stand in the queue that the subscriptions before it need.
+	inTheWay := e.synced && c.queue.len() > 0 && len(c.subscriptions) > c.snapshots.len()
+	waited := time.Duration(e.moment().time - s.asked)
+	answered := e.config.Supplier == nil || waited >= cache.SupplyPatience || e.config.Bus && inTheWay && waited >= inTheWayPatience
 	if !answered {
 		answered, _ = e.supplyOf(c.patternsOf(s.id))
 	}
-	// Its events stand in the queue that the subscriptions before it need.
-	inTheWay := e.synced && c.queue.len() > 0 && len(c.subscriptions) > c.snapshots.len()
 	if !answered || !e.snapshotsStart && !inTheWay {
 		setIn(&e.gated, c, struct{}{})
 		return false
@@ -117,7 +124,7 @@ func (w *writer) startWalk(id uint32) {
 	for number := range w.channelsOf(id) {
 		w.toWalk = append(w.toWalk, number)
 	}
-	if w.engine.config.Supplier != nil {
+	if w.engine.config.Supplier != nil && !w.engine.config.Bus {
 		w.startSupplied(w.snapshots.front())
 	}
 }

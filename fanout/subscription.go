@@ -69,7 +69,7 @@ func (c *Client) register(p *plan, request *Request) (err error) {
 	c.subscriptions[p.id] = 0
 	c.patterns += len(p.patterns)
 	e.want(p.patterns)
-	if answered, _ := e.supplyOf(p.patterns); !answered {
+	if answered, _ := e.supplyOf(p.patterns); !answered && !e.config.Bus {
 		p.flags |= unsupplied
 	}
 	c.queueSnapshot(p.id, p.flags&unsupplied != 0)

@@ -19,6 +19,7 @@ type Supplier interface {
 type demand struct {
 	subscriptions int
 	order         uint64
+	resumed       bool // a client has come back to it, and been told that it has missed nothing
 }
 
 // supply is an order that the supplier is filling.
@@ -32,6 +33,7 @@ func (e *Engine) want(patterns []string) {
 		d := e.demands[pattern]
 		if d.subscriptions++; d.subscriptions == 1 {
 			d.order = e.config.Supplier.Want(pattern)
+			e.afar.index(pattern, true)
 		}
 		setIn(&e.demands, pattern, d)
 	}
@@ -43,15 +45,16 @@ func (e *Engine) release(patterns []string) {
 		d.subscriptions--
 		if e.demands[pattern] = d; d.subscriptions == 0 {
 			deleteFrom(&e.demands, pattern)
+			e.afar.index(pattern, false)
 			e.config.Supplier.Release(pattern)
 		}
 	}
 }
 
-// suppliable leaves out inboxes, which are always supplied.
+// suppliable leaves out the patterns that are always supplied, as a relay's inboxes are, or never.
 func (e *Engine) suppliable(patterns []string) (ordered []string) {
 	for _, pattern := range patterns {
-		if e.config.Supplier != nil && !message.IsReserved(pattern) {
+		if e.config.Supplier != nil && (!message.IsReserved(pattern) || e.config.Bus && message.IsOneInbox(pattern)) {
 			ordered = append(ordered, pattern)
 		}
 	}
@@ -79,9 +82,8 @@ func (e *Engine) applyLoss(l input.Loss) {
 	cached := e.cache.Pin(l.Name)
 	defer e.cache.Unpin(cached)
 	switch {
-	case l.Ticks: // they matter only to those who want every one
-		watchers := slices.DeleteFunc(slices.Clone(e.topicOf(cached).watchers), func(w watcher) bool { return w.flags&everyTick == 0 })
-		e.spread(watchers, &frame{kind: frameLost, number: min(l.Count, maxLost), cause: l.Cause}, nil)
+	case l.Ticks:
+		e.loseTicks(e.topicOf(cached), l.Count, l.Cause)
 	case l.Count == 0 || cached.Vacant(): // wildcards have no channel on which to hear of it
 		(*intake)(e).Gap([]string{l.Name}, l.Cause)
 	default:
@@ -114,6 +116,9 @@ func (e *Engine) applyDenial(name string) {
 
 // supplyOf returns the least that can be said of the supply of some patterns.
 func (e *Engine) supplyOf(patterns []string) (answered, complete bool) {
+	if e.config.Bus {
+		return e.supplyAfar(patterns)
+	}
 	answered, complete = true, true
 	for _, pattern := range e.suppliable(patterns) {
 		s, ok := e.supplies[e.demands[pattern].order]
@@ -123,6 +128,9 @@ func (e *Engine) supplyOf(patterns []string) (answered, complete bool) {
 }
 
 func (e *Engine) suppliedSince(pattern string) moment {
+	if e.config.Bus {
+		return e.afar.droppedAt(pattern)
+	}
 	d, demanded := e.demands[pattern]
 	if s, ok := e.supplies[d.order]; ok || !demanded {
 		return s.since

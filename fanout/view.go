@@ -117,6 +117,9 @@ func (v *view) ignores(change *cache.Change) bool {
 }
 
 func (vs *views) appendChange(dst []byte, v *view, f *frame, change *cache.Change) []byte {
+	if f.kind == frameLost && change != nil {
+		return v.format.(ReplicaFormat).AppendPosition(dst, change.Event, change.Kind == message.Delete)
+	}
 	if f.kind == frameLost {
 		return v.format.AppendLost(dst, f.number, f.cause)
 	}

@@ -60,7 +60,11 @@ func (e *Engine) visitLine(clients, bytes int) {
 func (c *Client) visit() int {
 	e := c.engine
 	w := writer{Client: c, buffer: e.buffer}
-	w.writeLane(!c.Behind() || w.writeBacklog())
+	if c.replica != nil {
+		w.writeReplica()
+	} else {
+		w.writeLane(!c.Behind() || w.writeBacklog())
+	}
 	if c.probe.stage == asked {
 		w.startProbe()
 	}

@@ -15,12 +15,15 @@ const (
 	Disconnected                 // the connection to the server has broken
 	Overflow                     // the reader was too slow, and its queue overflowed
 	OverLimit                    // a cache had no room for it
-	Lagging                      // the reader is too far behind its server
+	Lagging                      // the reader is too far behind its server, or a site behind another
+	LinkLoss                     // messages were lost or merged on their way from another site
+	Switched                     // another publisher of the same source has taken over
 )
 
 var causeNames = names[Cause]{
 	SourceDown: "source-down", PublisherSilent: "publisher-silent", PublisherEnded: "publisher-ended",
 	BusLoss: "bus-loss", Disconnected: "disconnected", Overflow: "overflow", OverLimit: "over-limit", Lagging: "lagging",
+	LinkLoss: "link-loss", Switched: "switched",
 }
 
 func (c Cause) String() string { return causeNames.of(c) }

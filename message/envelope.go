@@ -68,6 +68,22 @@ func (e *Envelope) Append(dst []byte) []byte {
 // Decode checks data and points e into it. It leaves the spelling of the topic
 // to the caller, who needs [CheckTopic] only for one that it has not met before.
 func (e *Envelope) Decode(data []byte) error {
+	if err := e.DecodeHead(data); err != nil {
+		return err
+	}
+	return e.Check()
+}
+
+// Check returns an error if the parts of e contradict each other, or its body is malformed.
+func (e *Envelope) Check() error {
+	if err := checkShape(e.Kind, e.Opaque, len(e.Body) > 0, e.Stale); err != nil || e.Opaque {
+		return err
+	}
+	return CheckRecord(e.Body)
+}
+
+// DecodeHead is [Envelope.Decode] without [Envelope.Check].
+func (e *Envelope) DecodeHead(data []byte) error {
 	r := wire.NewReader(data)
 	flags := r.Byte("flags")
 	if flags&flagReserved != 0 {
@@ -93,11 +109,5 @@ func (e *Envelope) Decode(data []byte) error {
 		r.Fail("base", "must be below the sequence")
 	}
 	e.Body = r.Rest()
-	if err := r.Err(); err != nil {
-		return err
-	}
-	if err := checkShape(e.Kind, e.Opaque, len(e.Body) > 0, e.Stale); err != nil || e.Opaque {
-		return err
-	}
-	return CheckRecord(e.Body)
+	return r.Err()
 }

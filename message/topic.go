@@ -18,6 +18,9 @@ const (
 	Inbox  = "_inbox" // of the topics that carry replies
 )
 
+// Sources matches the topics on which the publishers of hot standby feeds make themselves known.
+const Sources = System + ".source.>"
+
 // CheckTopic returns an error that says why topic is not a valid topic.
 func CheckTopic(topic string) error { return checkName("topic", topic, false) }
 
@@ -78,6 +81,12 @@ func IsReserved(name string) bool {
 	return first == System || first == Inbox
 }
 
+// IsOneInbox reports whether a topic or pattern lies under [Inbox], and names whose it is.
+func IsOneInbox(name string) bool {
+	rest, under := strings.CutPrefix(name, Inbox+".")
+	return under && rest != "" && rest[0] != '*' && rest[0] != '>'
+}
+
 // HasWildcard reports whether a valid pattern can match more than one topic.
 func HasWildcard(pattern string) bool { return strings.ContainsAny(pattern, "*>") }
 
@@ -91,6 +100,25 @@ func Match(pattern, topic string) bool {
 func Overlap(a, b string) bool {
 	either := func(x, y string) bool { return x == y || x == "*" || y == "*" }
 	return compare(a, b, either) || compare(b, a, either)
+}
+
+// Intersect returns the pattern of the topics that match both of two, if there are any.
+func Intersect(a, b string) (both string, ok bool) {
+	if !Overlap(a, b) {
+		return "", false
+	}
+	first, second := strings.Split(a, "."), strings.Split(b, ".")
+	for at := range min(len(first), len(second)) {
+		switch {
+		case first[at] == ">":
+			return strings.Join(append(first[:at], second[at:]...), "."), true
+		case second[at] == ">":
+			return strings.Join(first, "."), true
+		case first[at] == "*":
+			first[at] = second[at]
+		}
+	}
+	return strings.Join(first, "."), true
 }
 
 // compare walks two names segment by segment; a > in the first ends the walk.

@@ -21,9 +21,9 @@ func (c *Cache) applyEnvelope(from *source, as input.Kind, e *message.Envelope) 
 		r.released = r.released && e.Seq <= r.Seq || as == input.Release && e.Kind == message.Delete && e.Seq >= r.Seq
 		return c.applyState(r, e)
 	}
-	c.applyEvent(r, e, as == input.Message)
-	if as == input.Release || message.IsReserved(r.topic.Name) { // each reply has a topic of its own
-		c.drop(r)
+	c.applyEvent(r, e, as)
+	if as == input.Release || from.far == nil && message.IsReserved(r.topic.Name) { // each reply has a topic of its own
+		c.release(r)
 	}
 	return nil
 }
@@ -44,7 +44,7 @@ func (c *Cache) recordFor(from *source, as input.Kind, e *message.Envelope) (*re
 	if r == nil {
 		return c.admit(from, as, e)
 	}
-	if r.source != from && e.Seq >= r.Seq {
+	if r.source != from && (e.Seq >= r.Seq || r.source.superseded()) {
 		r.source.forget(r)
 		from.carry(r)
 	}
@@ -66,7 +66,8 @@ func (c *Cache) admit(from *source, as input.Kind, e *message.Envelope) (*record
 			c.setUnrefreshed(from, true)
 		}
 		return nil, nil
-	case as == input.Release && e.Kind != message.Event, message.IsReserved(name) && (as != input.Message || e.Kind != message.Event):
+	case as == input.Release && e.Kind != message.Event,
+		message.IsReserved(name) && !message.IsSystem(name) && (as != input.Message && from.far == nil || e.Kind != message.Event):
 		return nil, nil
 	case c.stats.Topics >= c.config.Topics:
 		return nil, c.refuse(from, name, fmt.Sprintf("the limit of %d cached topics", c.config.Topics))
@@ -77,12 +78,21 @@ func (c *Cache) admit(from *source, as input.Kind, e *message.Envelope) (*record
 		return c.add(name, e.Origin, message.Delete, from), nil // until it is written
 	}
 	r := c.add(name, e.Origin, message.Event, from)
-	if (from.joinedLate || message.IsReserved(name)) && as == input.Message {
-		r.Seq = e.Seq - 1
-	} else if from.joinedLate {
-		r.Seq = e.Seq
+	if r.base = e.Base; c.config.Transit {
+		return r, nil
+	}
+	if from.joinedLate || message.IsReserved(name) && as == input.Message || !c.owed(from, name) {
+		r.beginAt(e, as)
 	}
 	return r, nil
+}
+
+// beginAt makes it no loss that the events before one have not come.
+func (r *record) beginAt(e *message.Envelope, as input.Kind) {
+	r.Seq = max(r.Seq, e.Seq-1)
+	if as != input.Message {
+		r.Seq = max(r.Seq, e.Seq)
+	}
 }
 
 func (c *Cache) bytesLimit() string {
@@ -97,8 +107,12 @@ func (c *Cache) refuse(from *source, topic, limit string) error {
 	return fmt.Errorf("no room for topic %q: it would pass %s", topic, limit)
 }
 
-// applyEvent takes an event, or if present is false only word that it was sent.
-func (c *Cache) applyEvent(r *record, e *message.Envelope, present bool) {
+// applyEvent takes an event, or only word that it was sent.
+func (c *Cache) applyEvent(r *record, e *message.Envelope, as input.Kind) {
+	present := as == input.Message
+	if r.source.far != nil || c.config.Transit {
+		c.followFar(r, e, as)
+	}
 	if e.Seq <= r.Seq {
 		return
 	}
@@ -108,12 +122,22 @@ func (c *Cache) applyEvent(r *record, e *message.Envelope, present bool) {
 		lost--
 	}
 	if lost > 0 {
-		c.stats.LostEvents += lost
-		c.listener.Lost(r.topic, lost)
+		c.lose(r, lost)
 	}
 	if present {
 		c.change.Topic, c.change.Kind, c.change.Event = r.topic, message.Event, e
 		c.listener.Changed(&c.change)
+	}
+}
+
+func (c *Cache) lose(r *record, count uint64) {
+	cause := message.BusLoss
+	if r.source.far != nil && !r.source.unrefreshed {
+		cause = message.LinkLoss
+	}
+	if !c.config.Transit {
+		c.stats.LostEvents += count
+		c.listener.Lost(r.topic, count, cause)
 	}
 }
 
@@ -156,6 +180,9 @@ func (c *Cache) limitPassed(r *record, e *message.Envelope) string {
 // write applies a change, and returns the kind that readers must take it as.
 func (c *Cache) write(r *record, e *message.Envelope) message.Kind {
 	kind := e.Kind
+	if c.change.Merged = 0; r.source.far != nil && r.Seq > 0 && r.broken == message.Live {
+		c.change.Merged = e.Seq - r.Seq - 1
+	}
 	r.kind = message.Image
 	switch {
 	case kind == message.Update:

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/spillway/spillway/internal/bus/block"
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/message"
 )
@@ -31,6 +32,12 @@ type Config struct {
 	// Wanted selects the topics to keep; nil keeps all but the system's. It sees each
 	// message of a topic that is not kept, so it should be quick.
 	Wanted func(topic string) bool
+	// Owed reports whether one of the orders up to a number asked other sites for a topic. If not, the events
+	// that came before its first are no loss. Nil means that every order is for every topic.
+	Owed func(topic string, order uint64) bool
+	// Transit is set for a gateway's cache, which passes identity on and leaves it to the last cache to count loss.
+	// It reports deletes that change nothing here, and its listener must be a [Conduit].
+	Transit bool
 }
 
 // Listener is told of each change once the cache shows it. It may read the cache,
@@ -40,7 +47,7 @@ type Listener interface {
 	Added(*Topic)
 	Changed(*Change)
 	// Lost counts the events of one topic and origin that will never come.
-	Lost(topic *Topic, count uint64)
+	Lost(topic *Topic, count uint64, cause message.Cause)
 	// Gap says that any topic under the patterns may have lost messages.
 	Gap(patterns []string, cause message.Cause)
 	// Vacated says that no origin holds the topic. Unless pinned it is then forgotten.
@@ -80,6 +87,10 @@ type Cache struct {
 	damaged     bool // a fault that the receiver knows nothing of needs a refresh
 	nextRefresh time.Time
 
+	sites     map[uint64]*source        // the forwarder of each other site, by its key
+	unsettled map[input.Source]struct{} // gateways that have yet to hear of some site
+	supply    Supply
+
 	envelope message.Envelope
 	change   Change
 	warmed   uint64 // keeps the compiler from leaving out loads
@@ -88,6 +99,8 @@ type Cache struct {
 // New makes an empty cache.
 func New(config Config, listener Listener) *Cache {
 	c := &Cache{listener: listener, topics: map[string]*Topic{}, sources: map[input.Source]*source{}}
+	c.sites, c.unsettled = map[uint64]*source{}, map[input.Source]struct{}{}
+	c.reviewSupply()
 	c.Configure(config)
 	return c
 }
@@ -101,22 +114,20 @@ func (c *Cache) Configure(config Config) {
 	if config.Wanted == nil {
 		config.Wanted = func(topic string) bool { return !message.IsSystem(topic) }
 	}
+	if config.Owed == nil {
+		config.Owed = func(_ string, order uint64) bool { return order > 0 }
+	}
 	c.config = config
 }
 
 // Apply takes one input. The error, which is for the log, says that a message was
 // malformed or past a limit; the listener has been told of the loss.
 func (c *Cache) Apply(in input.Input, now time.Time) error {
-	if in.Kind == input.Synced {
-		c.synced = true
-		c.listener.Synced()
+	if in.Kind > input.Release && in.Kind != input.Chosen && in.Kind != input.Withdrawn {
+		c.applyNews(in, now)
 		return nil
 	}
 	from := c.source(in.Source)
-	if in.Kind > input.Release && in.Kind != input.Chosen {
-		c.applyStatus(from, in, now)
-		return nil
-	}
 	c.stats.Messages++
 	if err := c.envelope.Decode(in.Payload); err != nil {
 		return c.malformed(from, err)
@@ -124,11 +135,35 @@ func (c *Cache) Apply(in input.Input, now time.Time) error {
 	switch {
 	case in.Kind == input.Chosen:
 		return c.applyChosen(from, &c.envelope)
+	case in.Kind == input.Withdrawn:
+		c.withdraw(from, &c.envelope)
+		return nil
 	case in.Kind == input.Release && c.envelope.Kind == message.Image:
 		c.abandon(&c.envelope, now)
 		return nil
 	}
 	return c.applyEnvelope(from, in.Kind, &c.envelope)
+}
+
+// applyNews takes an input that holds no envelope.
+func (c *Cache) applyNews(in input.Input, now time.Time) {
+	switch in.Kind {
+	case input.Synced:
+		c.synced = true
+		c.listener.Synced()
+	case input.Present:
+		c.notePresence(in)
+	case input.Skipped:
+		skip, _ := block.DecodeSkip(in.Payload) // the receiver has checked it
+		c.listener.Gap(skip.Patterns, skip.Cause)
+	case input.Dropped:
+	default:
+		if from := c.source(in.Source); from.far != nil || in.Kind == input.Forwarded {
+			c.applyFar(from, in, now)
+		} else {
+			c.applyStatus(from, in, now)
+		}
+	}
 }
 
 // malformed treats an unreadable message as lost, since nobody knows what it held.
@@ -143,6 +178,7 @@ func (c *Cache) malformed(from *source, err error) error {
 // second. It reports whether the owner must ask the bus for a refresh.
 func (c *Cache) Tick(now time.Time) (refresh bool) {
 	c.expire(now)
+	c.tickSites(now)
 	roomAgain := c.overflowed && c.stats.Topics <= c.config.Topics*7/8 && c.stats.Bytes <= c.config.Bytes*3/4
 	if !c.damaged && !roomAgain || now.Before(c.nextRefresh) {
 		return false

@@ -18,6 +18,7 @@ type Change struct {
 
 	// Of state, whose new value is Topic.State():
 	Touched  []int32 // the slots that an update touched
+	Merged   uint64  // the changes before this one that a link merged into it
 	HadValue bool
 	WasStale message.Cause
 }

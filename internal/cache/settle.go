@@ -56,7 +56,7 @@ func (c *Cache) settle(t *Topic, written *record, kind message.Kind) {
 			unlinked++
 		}
 	}
-	if t.records == best && best != nil && best.next == nil && best.kind == message.Delete && best.orphan() {
+	if t.records == best && best != nil && best.next == nil && best.kind == message.Delete && best.orphan() && !c.hidesAfar(best) {
 		c.unlink(best)
 		unlinked++
 	}
@@ -68,9 +68,13 @@ func (c *Cache) settle(t *Topic, written *record, kind message.Kind) {
 	}
 }
 
+// hidesAfar reports whether a delete whose publisher has gone may still hide another site's value.
+func (c *Cache) hidesAfar(r *record) bool { return c.config.Transit && r.lasting && !r.released }
+
 func (c *Cache) show(t *Topic, best, written *record, kind message.Kind) {
-	stale := message.Live
-	if t.best = best; best != nil && best.kind == message.Delete {
+	stale, buried := message.Live, c.config.Transit && best != nil && best.kind == message.Delete && (!best.orphan() || c.hidesAfar(best))
+	reburied := buried != t.buried || buried && (best != t.best || best == written)
+	if t.best, t.buried = best, buried; best != nil && best.kind == message.Delete {
 		best = nil
 	} else if best != nil {
 		stale = best.Stale
@@ -78,7 +82,7 @@ func (c *Cache) show(t *Topic, best, written *record, kind message.Kind) {
 	change := &c.change
 	change.Topic, change.Event, change.WasStale, change.HadValue = t, nil, t.stale, t.shown != nil
 	switch {
-	case best != t.shown && best == nil:
+	case best == nil && (t.shown != nil || reburied):
 		change.Kind = message.Delete
 	case best != t.shown:
 		change.Kind = message.Image
@@ -95,6 +99,8 @@ func (c *Cache) show(t *Topic, best, written *record, kind message.Kind) {
 	if t.stale != message.Live {
 		c.stats.StaleTopics--
 	}
-	t.shown, t.stale = best, stale
+	if t.shown, t.stale = best, stale; written == nil || best != written {
+		change.Merged = 0
+	}
 	c.listener.Changed(change)
 }

@@ -22,6 +22,8 @@ type source struct {
 	refreshing  bool // between the marks of a refresh, with nothing missed so far
 	unrefreshed bool // it may hold topics unknown here
 	joinedLate  bool // so a first event's number says nothing about loss
+
+	far *far // nil unless it forwards another site's topics
 }
 
 func (s *source) carry(r *record) {
@@ -133,7 +135,7 @@ func (c *Cache) settleAll(s *source) {
 		switch t := r.topic; {
 		case r.kind == message.Event:
 			if s.gone {
-				c.drop(r)
+				c.release(r)
 			}
 		case !shared[t]:
 			if t.records.next != nil {
@@ -153,7 +155,7 @@ func (c *Cache) endRefresh(s *source) {
 	}
 	s.each(func(r *record) {
 		if r.seen != s.refreshes && !r.released {
-			c.drop(r)
+			c.release(r)
 		}
 	})
 	s.joinedLate = false
@@ -171,7 +173,7 @@ func (c *Cache) depart(s *source, cause message.Cause, now time.Time) {
 	c.setAbsent(s, cause)
 	delete(c.sources, s.id)
 	c.recent = nil
-	if slices.ContainsFunc(s.records, func(r *record) bool { return r.Stale != message.Live }) {
+	if slices.ContainsFunc(s.records, c.expires) {
 		c.departed = append(c.departed, s)
 	}
 }
@@ -182,10 +184,15 @@ func (c *Cache) expire(now time.Time) {
 			return len(s.records) == 0
 		}
 		s.each(func(r *record) {
-			if r.Stale != message.Live {
+			if c.expires(r) {
 				c.drop(r)
 			}
 		})
 		return true
 	})
+}
+
+// expires reports whether a record of a source that has gone is kept only for a time.
+func (c *Cache) expires(r *record) bool {
+	return r.Stale != message.Live || c.config.Transit && r.kind == message.Delete
 }

@@ -7,9 +7,9 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-// topicOverhead is the heap that a topic takes beside its record: itself, its name,
+// TopicOverhead is the heap that a topic takes beside its record: itself, its name,
 // and its entries in the maps and indexes of the cache and of its listener.
-const topicOverhead = 352
+const TopicOverhead = 352
 
 // Topic is one name in the cache.
 type Topic struct {
@@ -18,8 +18,9 @@ type Topic struct {
 	// that a listener can keep its own part of each topic in a slice.
 	Index uint32
 
-	pins  int32
-	stale message.Cause // as last told to the listener
+	pins   int32
+	stale  message.Cause // as last told to the listener
+	buried bool          // in transit: the listener was last told of a delete that a publisher wrote
 	// Thousands of clients may write one topic, so nothing walks these for each message.
 	first   *record                    // one origin's, or nil
 	others  map[message.Origin]*record // those of any others
@@ -48,6 +49,9 @@ func (t *Topic) Deletion() State {
 	return newest
 }
 
+// Buried reports whether a cache in transit holds a delete in place of a value.
+func (t *Topic) Buried() bool { return t.buried }
+
 // Vacant reports whether no origin holds the topic.
 func (t *Topic) Vacant() bool { return t.first == nil && t.others == nil }
 
@@ -74,16 +78,17 @@ type record struct {
 	lasting  bool
 	State
 	next, previous *record
-	place          int32 // in source.records
-	memory         int32 // as last counted
-	released       bool  // a delete that its publisher no longer repeats
+	place          int32  // in source.records
+	memory         int32  // as last counted
+	released       bool   // a delete that its publisher no longer repeats, or events that are parting
+	base           uint64 // of events: the number before the first of their run
 }
 
 func (r *record) cause() message.Cause {
 	switch {
 	case r.released:
 		return message.Live
-	case r.source.absent != message.Live && !r.lasting:
+	case r.source.absent != message.Live && (!r.lasting || r.source.far != nil): // it may have changed out of sight
 		return r.source.absent
 	case r.broken != message.Live:
 		return r.broken
@@ -199,7 +204,7 @@ func (c *Cache) add(name string, origin message.Origin, kind message.Kind, from 
 }
 
 func (c *Cache) recount(r *record) {
-	memory := int32(topicOverhead + int(unsafe.Sizeof(*r)) + len(r.topic.Name) + len(r.Extensions) + r.Memory())
+	memory := int32(TopicOverhead + int(unsafe.Sizeof(*r)) + len(r.topic.Name) + len(r.Extensions) + r.Memory())
 	c.stats.Bytes += int64(memory - r.memory)
 	r.memory = memory
 }

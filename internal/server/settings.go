@@ -81,7 +81,7 @@ func (s *shard) configure(settings *config.Fanout) {
 	}
 	topics := patternsOf(settings)
 	s.engine.Configure(fanout.Config{
-		Epoch: s.server.epoch, Supplier: supplier,
+		Epoch: s.server.epoch, Supplier: supplier, Bus: len(settings.Upstream.URLs) == 0,
 		ResumeBytes: max(int64(limits.ResumeBytes), 1), ResumeWindow: max(time.Duration(limits.ResumeWindow), 1),
 		Cache: cache.Config{
 			Topics: limits.CachedTopics, Bytes: share(limits.CachedBytes), MaxRecord: largest,

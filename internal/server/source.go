@@ -9,6 +9,7 @@ import (
 	"github.com/spillway/spillway/bus"
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/bus/block"
 	"github.com/spillway/spillway/internal/session"
 	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/message"
@@ -41,7 +42,8 @@ func patternsOf(settings *config.Fanout) []string {
 }
 
 type busSource struct {
-	feed *bus.Feed
+	feed   *bus.Feed
+	topics block.Patterns
 
 	// The publisher starts with the first message, since every receiver on the bus keeps track of it.
 	config    bus.Config
@@ -50,14 +52,33 @@ type busSource struct {
 }
 
 func (s *Server) openBus(settings *config.Fanout) (source, error) {
-	b := &busSource{config: settings.Bus.Config()}
+	b := &busSource{config: settings.Bus.Config(), topics: patternsOf(settings)}
 	b.config.Logger = s.log
 	var err error
-	b.feed, err = bus.OpenFeed(b.config, patternsOf(settings), &splitter{shards: s.shards})
-	return b, err
+	if b.feed, err = bus.OpenFeed(b.config, b.topics, &splitter{shards: s.shards}); err != nil {
+		return nil, err
+	}
+	for _, pattern := range settings.Server.Hold {
+		b.Want(pattern)
+	}
+	return b, nil
 }
 
-func (b *busSource) supplier() fanout.Supplier { return nil }
+// Want asks other sites only for the part of a pattern that this server takes.
+func (b *busSource) Want(pattern string) (order uint64) {
+	for _, part := range b.topics.Narrow(pattern) {
+		order = max(order, b.feed.Want(part))
+	}
+	return order
+}
+
+func (b *busSource) Release(pattern string) {
+	for _, part := range b.topics.Narrow(pattern) {
+		b.feed.Release(part)
+	}
+}
+
+func (b *busSource) supplier() fanout.Supplier { return b }
 func (b *busSource) refresh()                  { b.feed.Refresh() }
 func (b *busSource) current() bool             { return !b.feed.Stats().Behind }
 func (b *busSource) stopInput() error          { return b.feed.Close() }

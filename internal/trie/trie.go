@@ -61,18 +61,27 @@ func (t *Trie[V]) Delete(name string) {
 }
 
 // Matching visits the value of each stored pattern that matches topic.
+// Given a pattern in place of a topic, it visits those that match all that the pattern does.
 func (t *Trie[V]) Matching(topic string, visit func(V)) {
 	t.matching(topic, !message.IsReserved(topic), visit)
+}
+
+// Covers reports whether [Trie.Matching] would visit anything.
+func (t *Trie[V]) Covers(name string) (covered bool) {
+	t.Matching(name, func(V) { covered = true })
+	return covered
 }
 
 func (t *Trie[V]) matching(topic string, wildcards bool, visit func(V)) {
 	segment, rest, more := strings.Cut(topic, ".")
 	next := [2]*Trie[V]{t.children[segment]}
-	if wildcards {
+	if wildcards && segment != ">" {
 		if tail := t.children[">"]; tail != nil {
 			visit(tail.value)
 		}
-		next[1] = t.children["*"]
+		if segment != "*" {
+			next[1] = t.children["*"]
+		}
 	}
 	for _, child := range next {
 		if child != nil && more {
@@ -114,4 +123,14 @@ func (t *Trie[V]) under(pattern string, top bool, visit func(V)) (work int) {
 		}
 	}
 	return work
+}
+
+// Each visits every value, in no particular order.
+func (t *Trie[V]) Each(visit func(V)) {
+	if t.present {
+		visit(t.value)
+	}
+	for _, child := range t.children {
+		child.Each(visit)
+	}
 }

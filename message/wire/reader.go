@@ -125,3 +125,19 @@ func (r *Reader) Rest() []byte {
 func AppendBytes[T ~string | ~[]byte](dst []byte, value T) []byte {
 	return append(binary.AppendUvarint(dst, uint64(len(value))), value...)
 }
+
+// AppendUvarints appends what Reader.Uvarint reads, for each of some numbers.
+func AppendUvarints(dst []byte, numbers ...uint64) []byte {
+	for _, n := range numbers {
+		dst = binary.AppendUvarint(dst, n)
+	}
+	return dst
+}
+
+// Flag returns a bit if a condition holds, and otherwise 0.
+func Flag(set bool, bit byte) byte {
+	if set {
+		return bit
+	}
+	return 0
+}

@@ -11,6 +11,7 @@ const HAS_EXTENSIONS = 0x40;
 const KINDS = /** @type {const} */ (['event', 'image', 'update', 'delete']);
 const CAUSES = /** @type {const} */ ([
   'source-down', 'publisher-silent', 'publisher-ended', 'bus-loss', 'disconnected', 'overflow', 'over-limit', 'lagging',
+  'link-loss', 'switched',
 ]);
 const Tag = { LASTING: 1, EXPIRES: 2, HEADER: 3, REPLY_TO: 4, KEY: 5, USER: 6, POSSIBLE_DUPLICATE: 7 };
 

@@ -27,13 +27,23 @@ const (
 	FirstFragment                                     // the size of a block, and its first bytes
 	NextFragment                                      // its next bytes
 	Padding                                           // bytes without meaning
+	Carrier                                           // Carriage
+	Answered                                          // Answer
+	Withdrawal                                        // the envelope of a delete, for one origin's state that is no longer carried
+	Eviction                                          // a topic that is no longer carried
+	Dropped                                           // a pattern that is no longer carried
+	Skipped                                           // Skip
+	Presence                                          // a byte of flags, then what only gateways read
 )
 
 // The blocks that travel alone, by unicast, outside the stream.
 const (
-	JoinRequest    Type = version<<versionShift + 0x18 + iota // Join
-	JoinAnswer                                                // Welcome
-	RefreshRequest                                            // Refresh
+	JoinRequest     Type = version<<versionShift + 0x18 + iota // Join
+	JoinAnswer                                                 // Welcome
+	RefreshRequest                                             // Refresh
+	InterestRequest                                            // Interest
+	InterestAnswer                                             // Receipt
+	RecallRequest                                              // Recalls
 )
 
 // Decode checks the framing of a packet and the version of each block.

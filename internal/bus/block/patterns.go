@@ -49,3 +49,16 @@ func (p Patterns) Overlap(others Patterns) bool {
 		return slices.ContainsFunc(others, func(other string) bool { return message.Overlap(pattern, other) })
 	})
 }
+
+// Narrow returns patterns for the topics that match both another and one of p.
+func (p Patterns) Narrow(pattern string) (parts Patterns) {
+	if slices.ContainsFunc(p, func(own string) bool { return message.Match(own, pattern) }) {
+		return Patterns{pattern}
+	}
+	for _, own := range p {
+		if both, ok := message.Intersect(own, pattern); ok && len(both) <= message.MaxTopic && !slices.Contains(parts, both) {
+			parts = append(parts, both)
+		}
+	}
+	return parts
+}

@@ -39,6 +39,12 @@ func NewSession(random *rand.Rand) (s Session) {
 	return s
 }
 
+// The first character of a session's name says what it carries, so that any packet shows that. All others are publishers'.
+const (
+	Gateway   = '@' // a gateway's presence
+	Forwarder = '+' // the topics of another site
+)
+
 // Header starts every packet. Alone it is a heartbeat if Count is 0, the end
 // of the session if Count is [EndOfSession], and otherwise a request for repair.
 type Header struct {

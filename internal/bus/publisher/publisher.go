@@ -79,23 +79,13 @@ func (p *Publisher) Receive(packet medium.Packet, now time.Duration) error {
 }
 
 func (p *Publisher) receive(packet medium.Packet, now time.Duration) error {
-	request, err := block.Decode(packet.Data)
-	if err != nil {
-		return err
-	}
-	at := slices.IndexFunc(p.groups, func(g *group) bool { return g.ID == request.Session })
-	if at < 0 {
-		return fmt.Errorf("session %q is not this publisher's", request.Session[:])
-	}
-	g := p.groups[at]
+	session, control, err := p.repairs.Serve(packet, p.session, now)
 	switch {
-	case request.IsRequest():
-		p.repairs.Request(g.Session, packet.From, request.Seq, request.Count, now)
-	case request.Seq == mold.Unsequenced:
-		data, _ := request.Blocks.Cut()
-		err = p.control(g, packet.From, data, now)
-	default:
-		return errors.New("it is not a request")
+	case control == nil:
+	case control[0] != block.RefreshRequest:
+		err = sender.NotARequest(control)
+	case p.closing.phase == open:
+		err = session.Refreshes.Request(control[1:])
 	}
 	if err == nil {
 		p.closing.lastRequest = now
@@ -103,22 +93,11 @@ func (p *Publisher) receive(packet medium.Packet, now time.Duration) error {
 	return err
 }
 
-func (p *Publisher) control(g *group, from medium.Address, data []byte, now time.Duration) error {
-	switch data[0] {
-	case block.JoinRequest:
-		join, err := block.DecodeJoin(data[1:])
-		if err == nil {
-			g.Welcome(from, join, now)
-		}
-		return err
-	case block.RefreshRequest:
-		request, err := block.DecodeRefresh(data[1:])
-		if err == nil && p.closing.phase == open {
-			g.refresh.request(request)
-		}
-		return err
+func (p *Publisher) session(id mold.Session) *sender.Session {
+	if at := slices.IndexFunc(p.groups, func(g *group) bool { return g.ID == id }); at >= 0 {
+		return p.groups[at].Session
 	}
-	return fmt.Errorf("block type %#02x is not a request", data[0])
+	return nil
 }
 
 // Flush sends all that has been written.

@@ -8,48 +8,28 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-const (
-	// Above this many patterns it is cheaper to send every topic than to match each.
-	maxRefreshPatterns = 64
-	// One step sends about a batch, however large the values are.
-	stepBytes = 64 << 10
-)
+// One step sends about a batch, however large the values are.
+const stepBytes = 64 << 10
 
 // refresh is the state of one group's refreshes, of which one runs at a time.
 type refresh struct {
-	patterns block.Patterns // of the latest to have started
-	start    uint64         // the number of its start mark
+	patterns block.Patterns
 	running  bool
 	next     *topic
-	pending  block.Patterns // of all the requests that the next will serve
 }
 
-func (r *refresh) request(request block.Refresh) {
-	if r.start >= request.From && r.patterns.Cover(request.Patterns) {
-		return // the receiver has yet to read a refresh that serves it
-	}
-	for _, pattern := range request.Patterns {
-		if !r.pending.Match(pattern) {
-			r.pending = append(r.pending, pattern)
-		}
-		if len(r.pending) > maxRefreshPatterns {
-			r.pending = block.Everything()
-		}
-	}
-}
-
-func (r *refresh) busy() bool { return r.running || len(r.pending) > 0 }
+func (g *group) refreshing() bool { return g.refresh.running || g.Refreshes.Asked() }
 
 func (p *Publisher) refreshing() bool {
-	return slices.ContainsFunc(p.groups, func(g *group) bool { return g.refresh.busy() })
+	return slices.ContainsFunc(p.groups, (*group).refreshing)
 }
 
 func (p *Publisher) continueRefresh(g *group, now time.Duration) {
 	r := &g.refresh
-	for step, sent := 0, 0; step < stepTopics && sent < stepBytes && r.busy() && p.refreshBudget.Allows(now); step++ {
+	for step, sent := 0, 0; step < stepTopics && sent < stepBytes && g.refreshing() && p.refreshBudget.Allows(now); step++ {
 		switch t := r.next; {
 		case !r.running:
-			*r = refresh{patterns: r.pending, start: g.Next(), running: true, next: g.newest}
+			*r = refresh{patterns: g.Refreshes.Start(g.Next()), running: true, next: g.newest}
 			p.stats.Refreshes++
 			p.block = append(append(p.block[:0], block.RefreshStart), r.patterns.String()...)
 		case t == nil:

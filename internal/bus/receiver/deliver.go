@@ -28,7 +28,7 @@ type assembly struct {
 
 // deliver yields those of a packet's blocks that are new. The first is numbered seq.
 func (s *session) deliver(seq uint64, blocks mold.Blocks) {
-	for ; len(blocks) > 0; seq++ {
+	for ; len(blocks) > 0 && s.phase != over; seq++ {
 		var data []byte
 		if data, blocks = blocks.Cut(); seq < s.next {
 			continue
@@ -59,6 +59,12 @@ func (s *session) deliverBlock(kind block.Type, payload []byte) error {
 		return s.startAssembly(payload)
 	case block.NextFragment:
 		return s.assemble(payload)
+	case block.Presence:
+		s.yield(input.Present, payload)
+	default:
+		if s.id[0] == mold.Forwarder {
+			return s.deliverForwarded(kind, payload)
+		}
 	}
 	return nil
 }

@@ -36,6 +36,9 @@ func (r *Receiver) meet(p *mold.Packet, packet medium.Packet) *session {
 		retry: pace.Stopped(), repair: repairState{due: pace.Never}, refresh: refreshState{retry: pace.Stopped()},
 	}
 	r.sessions, r.byID[s.id] = append(r.sessions, s), s
+	if s.id[0] == mold.Gateway && !r.Gateway {
+		r.meetGateway(s)
+	}
 	switch {
 	case old != nil: // Abandoned has told of the loss up to here
 		s.begin(max(p.Seq, old.next))
@@ -103,7 +106,9 @@ func (s *session) beginWithGap(head uint64) {
 func (s *session) announce(start uint64) {
 	s.flowFrom(start)
 	s.catchUp = s.highest
-	s.count(+1)
+	if s.count(+1); s.id[0] == mold.Forwarder {
+		s.yield(input.Forwarded, nil)
+	}
 	if start == mold.First {
 		s.yield(input.Opened, nil)
 		return

@@ -74,7 +74,7 @@ func (s *session) drain() {
 			s.deliver(h.seq, h.blocks)
 		}
 	}
-	if count > 0 {
+	if count > 0 && s.phase != over {
 		s.release(count)
 	}
 }

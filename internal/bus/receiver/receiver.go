@@ -5,6 +5,8 @@
 //	join.go      holds it until it is known where in the session to begin
 //	order.go     holds it until all before it have come, and asks for those
 //	deliver.go   puts fragments together and yields its blocks
+//
+// Where there are gateways, interest.go tells them what is wanted and forwarded.go follows what they send.
 package receiver
 
 import (
@@ -44,6 +46,8 @@ type Ports struct {
 	Yield  func(input.Input)
 	Report func(error) // takes each fault that Stats.Malformed counts
 	Random *rand.Rand
+	// Gateway makes it a gateway's receiver, which takes only its own site's publishers and other gateways' presence.
+	Gateway bool
 }
 
 // Stats is what a receiver has seen.
@@ -54,6 +58,7 @@ type Stats struct {
 	Malformed                  uint64
 	LiveSources, SilentSources int
 	Behind                     bool  // some session may have sent what has not been delivered, a while ago
+	Gateways                   int   // that it tells what it wants
 	Sessions                   int   // those still being joined too
 	Buffered                   int64 // bytes of early packets and of fragments
 }
@@ -77,6 +82,8 @@ type Receiver struct {
 
 	heldBytes, fragmentBytes int64 // in all sessions
 
+	interest interest
+
 	scratch  []byte
 	requests [][]byte
 }
@@ -87,6 +94,7 @@ func New(s settings.Settings, patterns []string, ports Ports, instant time.Durat
 		Ports: ports, settings: s, patterns: slices.Clone(patterns), instant: instant, due: sweepInterval,
 		byID: map[mold.Session]*session{}, past: past{horizon: instant, byID: map[mold.Session]*remains{}},
 	}
+	r.interest.init(ports.Random.Uint64())
 	if len(r.patterns.String()) > s.PacketSize-refreshOverhead {
 		r.patterns = block.Everything()
 	}
@@ -96,6 +104,7 @@ func New(s settings.Settings, patterns []string, ports Ports, instant time.Durat
 // Stats returns the counts so far.
 func (r *Receiver) Stats() Stats {
 	s := r.stats
+	s.Gateways = len(r.interest.gateways)
 	s.Sessions, s.Buffered = len(r.sessions), r.heldBytes+r.fragmentBytes
 	return s
 }
@@ -116,6 +125,9 @@ func (r *Receiver) Receive(packet medium.Packet, instant time.Duration) {
 }
 
 func (r *Receiver) receive(packet medium.Packet) error {
+	if r.Gateway && len(packet.Data) > 0 && packet.Data[0] == mold.Forwarder {
+		return nil
+	}
 	p, err := block.Decode(packet.Data)
 	if err != nil {
 		return err
@@ -173,6 +185,7 @@ func (r *Receiver) Tick(instant time.Duration) {
 		for _, s := range r.sessions {
 			s.tick()
 		}
+		r.tellGateways()
 		r.stats.Behind = slices.ContainsFunc(r.sessions, (*session).behind)
 		r.sessions = slices.DeleteFunc(r.sessions, func(s *session) bool { return s.phase == over })
 	}

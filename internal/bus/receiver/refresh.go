@@ -5,6 +5,7 @@ import (
 
 	"github.com/spillway/spillway/internal/bus/block"
 	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/bus/mold"
 	"github.com/spillway/spillway/internal/bus/pace"
 )
 
@@ -18,6 +19,9 @@ type refreshState struct {
 }
 
 func (s *session) wantRefresh(delay time.Duration) {
+	if s.id[0] == mold.Gateway {
+		return
+	}
 	s.refresh.owed = true
 	s.refresh.retry.Start(s.r.now+delay, firstRetry)
 	s.r.wake(s.refresh.retry.Due)

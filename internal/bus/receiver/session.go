@@ -47,9 +47,16 @@ type session struct {
 	repair   repairState
 	refresh  refreshState
 	assembly assembly
+	carriage block.Carriage // of a forwarder, once it has said
 }
 
 func (s *session) yield(kind input.Kind, payload []byte) {
+	if s.id[0] == mold.Gateway && kind != input.Present { // it holds no topics, so all that matters is whether it is there
+		if kind != input.Silent && kind != input.Ended {
+			return
+		}
+		kind, payload = input.Present, nil
+	}
 	s.r.Yield(input.Input{Source: s.source, Kind: kind, Payload: payload})
 }
 
@@ -73,6 +80,9 @@ func (s *session) receiveAnswer(p *mold.Packet) error {
 	switch {
 	case p.Seq == mold.Unsequenced:
 		data, _ := p.Blocks.Cut()
+		if data[0] == block.InterestAnswer {
+			return s.r.takeReceipt(s.publisher, data[1:])
+		}
 		if data[0] != block.JoinAnswer {
 			return fmt.Errorf("block type %#02x is not an answer", data[0])
 		}
@@ -99,7 +109,7 @@ func (s *session) awaited() bool {
 
 // behind reports whether the session has been unheard, or unrepaired, for longer than three idle heartbeats.
 func (s *session) behind() bool {
-	return s.phase != over && (s.phase != flowing || s.r.now-s.heard >= discovery || s.next < s.highest && s.r.now-s.progress >= sweepInterval)
+	return s.phase != over && s.id[0] != mold.Gateway && (s.phase != flowing || s.r.now-s.heard >= discovery || s.next < s.highest && s.r.now-s.progress >= sweepInterval)
 }
 
 // review draws the conclusions from a change of position.
@@ -126,9 +136,11 @@ func (s *session) setSilent(silent bool, news input.Kind) {
 }
 
 func (s *session) count(change int) {
-	if s.silent {
+	switch {
+	case s.id[0] == mold.Gateway:
+	case s.silent:
 		s.r.stats.SilentSources += change
-	} else {
+	default:
 		s.r.stats.LiveSources += change
 	}
 }
@@ -172,6 +184,7 @@ func (s *session) forget() {
 	s.release(len(s.held))
 	s.dropAssembly()
 	delete(s.r.byID, s.id)
+	s.r.interest.leaveGateway(s)
 	s.r.past.add(remains{id: s.id, next: s.next, ended: s.ending, forgotten: s.r.instant})
 }
 

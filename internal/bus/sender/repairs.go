@@ -103,6 +103,17 @@ func (r *Repairs) Request(s *Session, from medium.Address, seq uint64, count uin
 	a.want(span{seq, min(seq+uint64(count), s.next), now})
 }
 
+// Forget lets go of a session that is over.
+func (r *Repairs) Forget(s *Session) {
+	r.waiting = slices.DeleteFunc(r.waiting, func(a *asker) bool { return a.session == s })
+	for _, a := range r.askers {
+		if a.session == s {
+			delete(r.byKey, a.askerKey)
+			a.session, a.wanted = nil, nil
+		}
+	}
+}
+
 func (r *Repairs) asker(key askerKey) *asker {
 	a := r.byKey[key]
 	switch {

@@ -28,7 +28,8 @@ const (
 
 // Session is the stream of one publisher on one group.
 type Session struct {
-	ID mold.Session
+	ID        mold.Session
+	Refreshes Refreshes
 
 	group      int
 	out        medium.Sender

@@ -45,10 +45,10 @@ func watch(t *testing.T, network *sim.Network, patterns ...string) *watcher {
 	return w
 }
 
-func (w *watcher) Added(topic *cache.Topic)          { w.topics[topic.Name] = topic }
-func (w *watcher) Vacated(topic *cache.Topic)        { delete(w.topics, topic.Name) }
-func (w *watcher) Lost(_ *cache.Topic, count uint64) { w.lost += count }
-func (w *watcher) Synced()                           { w.note("synced, complete: %t", w.cache.Complete()) }
+func (w *watcher) Added(topic *cache.Topic)                           { w.topics[topic.Name] = topic }
+func (w *watcher) Vacated(topic *cache.Topic)                         { delete(w.topics, topic.Name) }
+func (w *watcher) Lost(_ *cache.Topic, count uint64, _ message.Cause) { w.lost += count }
+func (w *watcher) Synced()                                            { w.note("synced, complete: %t", w.cache.Complete()) }
 
 func (w *watcher) Gap(patterns []string, cause message.Cause) { w.note("gap %s %s", patterns, cause) }
 

@@ -167,6 +167,11 @@ func (c *Conn) Receive(deadline time.Time) ([]medium.Packet, error) {
 	return c.transport.receive(deadline)
 }
 
+// Post sends one packet whose loss does not matter. Unlike the other sends, any goroutine may call it.
+func (c *Conn) Post(to medium.Address, packet []byte) {
+	_, _ = c.sockets[0].WriteToUDPAddrPort(packet, to)
+}
+
 // Losses returns the counts so far. Only Linux reports what it drops.
 func (c *Conn) Losses() medium.Losses {
 	return medium.Losses{Unsent: c.unsent.Load(), Dropped: c.transport.dropped()}

@@ -1,0 +1,233 @@
+package fanout
+
+import (
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/cache"
+	"github.com/spillway/spillway/internal/trie"
+	"github.com/spillway/spillway/message"
+)
+
+// ReplicaFormat also encodes where one origin's events on a topic stand.
+type ReplicaFormat interface {
+	Format
+	// AppendPosition appends a body that stands for the last event, of which ended says that there will be no other.
+	AppendPosition(dst []byte, last *message.Envelope, ended bool) []byte
+	// Reduce turns the body of an event or a position into that of a position.
+	Reduce(body []byte) (position []byte, origin message.Origin)
+}
+
+// Replica is a client of a cache in transit that keeps a copy of part of it: a link, or a gateway's session on
+// its bus. It has one subscription whose patterns come and go, so a topic is sent once however many match it.
+// Its events go before its state. It is told of no loss, only of positions, from which the last cache counts that.
+//
+// A batch of patterns takes three steps: [Replica.Add], [Replica.Replay] or the same from upstream, and [Replica.Describe].
+type Replica struct {
+	*Client
+	plan     *plan
+	patterns trie.Trie[string]
+	added    []*Batch // and not yet described
+	sending
+}
+
+// Batch is the channels that some patterns have opened, whose state waits until it is described.
+type Batch struct {
+	channels []uint32
+	held     Holder
+	again    bool // the channels were open already
+	due      uint64
+	mark     []byte
+}
+
+// Holder reports whether a replica has a topic's value or event with an identity. Nil means that it has none.
+type Holder func(topic string, origin message.Origin, seq uint64) bool
+
+const replicaID = 1
+
+// AttachReplica adds a replica with no patterns.
+func (e *Engine) AttachReplica(conn Conn, format ReplicaFormat) *Replica {
+	c := e.Attach(conn, format, Entitlement{})
+	view, _ := c.useView(nil, false) // only a selection can be refused
+	c.replica = &Replica{Client: c, plan: &plan{client: c, id: replicaID, flags: planned, view: view}}
+	c.subscriptions[replicaID] = 0
+	c.keepPlan(c.replica.plan)
+	c.patterns++ // so that it hears of gaps
+	return c.replica
+}
+
+// Detach frees all that was held for the replica.
+func (r *Replica) Detach() {
+	r.conn = discard{}
+	r.patterns.Each(func(pattern string) { r.engine.removeWildcard(pattern, r.plan) })
+	r.Client.Detach()
+}
+
+type discard struct{}
+
+func (discard) Room() int           { return 0 }
+func (discard) Write([]byte)        {}
+func (discard) Ended(uint32, error) {}
+
+// SetEveryTick says whether state is queued as events are.
+func (r *Replica) SetEveryTick(on bool) {
+	if on == (r.plan.flags&everyTick != 0) {
+		return
+	}
+	r.emptyLane()
+	r.plan.flags ^= everyTick
+	for number := range r.channelsOf(replicaID) {
+		w, _ := r.watcher(number)
+		w.flags ^= everyTick
+	}
+}
+
+// Covers reports whether one of the replica's patterns matches all that another does.
+func (r *Replica) Covers(pattern string) bool { return r.patterns.Covers(pattern) }
+
+// Keep adds a pattern that the replica covers, so that its topics go on when the wider one is removed.
+func (r *Replica) Keep(pattern string) {
+	r.patterns.Put(pattern, pattern)
+	r.engine.addWildcard(pattern, r.plan)
+}
+
+// Add starts the events under some patterns.
+func (r *Replica) Add(patterns []string) *Batch {
+	e, batch := r.engine, new(Batch)
+	r.emptyLane()
+	earlier := r.added
+	r.added = []*Batch{batch}
+	for _, pattern := range patterns {
+		r.Keep(pattern)
+	}
+	e.eachUnder(patterns, func(t *topic, cached *cache.Topic) {
+		if r.watcherOf(t) == nil {
+			r.watch(r.plan, cached, 0)
+		}
+	})
+	r.added = append(earlier, batch)
+	return batch
+}
+
+// gather puts a new channel in the oldest batch that is open, whose mark may be for it.
+func (r *Replica) gather(w *watcher) {
+	if len(r.added) > 0 {
+		w.flags |= inSnapshot
+		r.added[0].channels = append(r.added[0].channels, w.channel)
+	}
+}
+
+// Remove undoes the adding of a pattern, and closes the channels that no other matches.
+func (r *Replica) Remove(patterns []string) {
+	r.emptyLane()
+	for _, pattern := range patterns {
+		if r.patterns.Get(pattern) != "" {
+			r.patterns.Delete(pattern)
+			r.engine.removeWildcard(pattern, r.plan)
+		}
+	}
+	r.engine.eachUnder(patterns, func(t *topic, cached *cache.Topic) {
+		if w := r.watcherOf(t); w != nil && !r.Covers(cached.Name) {
+			if w.flags&opened != 0 {
+				r.deny(replicaID, cached.Name, w.channel)
+			}
+			r.unwatch(w.channel)
+		}
+	})
+}
+
+func (r *Replica) watcherOf(t *topic) *watcher {
+	if at := slices.IndexFunc(t.watchers, func(w watcher) bool { return w.client == r.slot }); at >= 0 {
+		return &t.watchers[at]
+	}
+	return nil
+}
+
+// eachUnder visits once each topic under some patterns that is held, or has events in the history.
+func (e *Engine) eachUnder(patterns []string, visit func(*topic, *cache.Topic)) {
+	var topics []*cache.Topic
+	e.stamp++
+	note := func(cached *cache.Topic) {
+		if t := e.topicOf(cached); t.stamp != e.stamp {
+			t.stamp, topics = e.stamp, append(topics, cached)
+		}
+	}
+	e.heldUnder(patterns, note)
+	for _, name := range patterns {
+		if cached := e.held.Get(name); cached != nil {
+			note(cached)
+		}
+	}
+	slices.SortFunc(topics, func(a, b *cache.Topic) int { return int(a.Index) - int(b.Index) }) // as they lie in memory
+	for _, cached := range topics {
+		visit(e.topicOf(cached), cached)
+	}
+}
+
+// Remembers reports whether the history has every event that has come since a time.
+func (e *Engine) Remembers(since time.Time) bool {
+	return int64(since.Sub(e.began)) > e.horizon(nil).time
+}
+
+// Replay queues the events under some patterns that have come since a time, and after those that are held.
+func (r *Replica) Replay(patterns []string, since time.Time, held Holder) {
+	e, start := r.engine, int64(since.Sub(r.engine.began))
+	r.emptyLane()
+	var missed []found
+	var reached []message.Origin
+	var event message.Envelope
+	e.eachUnder(patterns, func(t *topic, cached *cache.Topic) {
+		w := r.watcherOf(t)
+		reached = reached[:0]
+		for at, entry := range e.history.back(t.newest) {
+			if w == nil || entry.time < start {
+				break
+			}
+			if held != nil && !entry.ended {
+				_ = event.DecodeHead(entry.envelope) // the cache has checked it
+				if slices.Contains(reached, event.Origin) {
+					continue
+				}
+				if held(cached.Name, event.Origin, event.Seq) {
+					reached = append(reached, event.Origin)
+					continue
+				}
+			}
+			missed = append(missed, found{at, w.channel})
+		}
+	})
+	r.enqueueFound(missed, r.view)
+}
+
+// RepeatTo names the replica, or none, that gets the events which the input repeats: it has asked for a replay from upstream.
+func (e *Engine) RepeatTo(r *Replica) { e.repeatTo = r }
+
+// Passed gives the replicas what the cache has no use for.
+func (in *intake) Passed(cached *cache.Topic, as input.Kind, last *message.Envelope) {
+	e := (*Engine)(in)
+	t, change, f := e.topicOf(cached), cache.Change{Topic: cached, Kind: message.Event, Event: last}, frame{kind: frameLost}
+	watchers := t.watchers
+	switch as {
+	case input.Message:
+		at := slices.IndexFunc(watchers, func(w watcher) bool { return e.repeatTo != nil && w.client == e.repeatTo.slot })
+		if at < 0 {
+			return
+		}
+		watchers, f.kind = watchers[at:at+1], frameEvent
+	case input.Release:
+		change.Kind, e.body = message.Delete, last.Append(e.body[:0])
+		e.remember(t, cached.Name, past{envelope: e.body, ended: true})
+	}
+	if len(watchers) > 0 {
+		e.spread(watchers, &f, &change)
+	}
+}
+
+// Holdings visits what the cache holds, as [cache.Cache.Holdings] does.
+func (e *Engine) Holdings(visit func(topic string, origin message.Origin, seq uint64, event bool)) {
+	e.cache.Holdings(visit)
+}
+
+// Complete reports whether the cache has heard all the state of every source that it knows.
+func (e *Engine) Complete() bool { return e.cache.Complete() }

@@ -1,0 +1,198 @@
+package fanout
+
+import (
+	"slices"
+
+	"github.com/spillway/spillway/internal/cache"
+	"github.com/spillway/spillway/message"
+)
+
+const (
+	// While a batch waits, state gets one turn in this many, so that events cannot keep a snapshot from ending.
+	eventsPerState = 16
+	// Past this many strands whose last events were dropped, a replica gets a gap notice without counts.
+	maxTraces = 1 << 16
+)
+
+// sending is a replica's part of its backlog.
+type sending struct {
+	marks   fifo[mark]
+	batches fifo[*Batch] // being described, in order
+	traces  fifo[*trace]
+	traced  map[strand]*trace
+	turn    uint8
+}
+
+// mark is a frame with a place among the events.
+type mark struct {
+	after uint64
+	frame []byte
+}
+
+// trace is the position of the last event of a strand that a full queue has dropped. It is older than all that is queued.
+type trace struct {
+	strand
+	position []byte
+}
+
+type strand struct {
+	tally  *tally
+	origin message.Origin
+}
+
+func (s *sending) behind() bool { return s.marks.len()+s.batches.len()+s.traces.len() > 0 }
+
+// Mark has a whole frame written after the events so far.
+func (r *Replica) Mark(frame []byte) {
+	r.emptyLane()
+	r.mark(frame)
+	r.schedule()
+}
+
+func (r *Replica) mark(frame []byte) {
+	r.marks.push(mark{r.passed.queued + uint64(r.queue.len()), frame})
+}
+
+// Describe has the state and the positions of a batch written, and then a whole frame. A value that is held is only confirmed.
+func (r *Replica) Describe(batch *Batch, held Holder, frame []byte) {
+	r.emptyLane()
+	r.added = slices.DeleteFunc(r.added, func(other *Batch) bool { return other == batch })
+	slices.Reverse(batch.channels)
+	batch.held, batch.mark, batch.due = held, frame, r.passed.due+uint64(r.due.len())
+	r.batches.push(batch)
+	r.schedule()
+}
+
+// Restate is like Describe, for all the open channels under some patterns.
+func (r *Replica) Restate(patterns []string, frame []byte) {
+	batch := &Batch{again: true}
+	r.engine.eachUnder(patterns, func(t *topic, _ *cache.Topic) {
+		if w := r.watcherOf(t); w != nil {
+			batch.channels = append(batch.channels, w.channel)
+		}
+	})
+	r.Describe(batch, nil, frame)
+}
+
+// Probing reports whether a probe has yet to be answered.
+func (r *Replica) Probing() bool { return r.probe.stage != noProbe }
+
+// Queued returns the heap that the replica's waiting events take.
+func (r *Replica) Queued() int64 { return r.queuedBytes }
+
+// leaveTrace stands in for an entry that has been dropped.
+func (r *Replica) leaveTrace(dropped entry, topic string) {
+	if dropped.kept.kind != frameLost {
+		r.account.settle(&r.account.Lost, 1)
+	}
+	position, origin := r.format.(ReplicaFormat).Reduce(dropped.kept.body)
+	key := strand{dropped.tally, origin}
+	switch known := r.traced[key]; {
+	case known != nil:
+		known.position = position
+	case len(r.traced) >= maxTraces:
+		r.gaps.add(message.LinkLoss, []string{topic})
+	default:
+		setIn(&r.traced, key, &trace{key, position})
+		r.traces.push(r.traced[key])
+		dropped.tally.queued++ // which keeps the channel
+	}
+}
+
+// writeReplica starts with the lane, since a batch reads from the cache what may be newer than that.
+func (w *writer) writeReplica() {
+	r := w.replica
+	w.writeLane(w.due.len()+w.queue.len()+r.marks.len()+r.traces.len() == 0 && w.denials == nil)
+	if w.probe.stage == asked {
+		w.startProbe()
+	}
+	for w.Behind() && w.hasRoom() {
+		if w.written >= backlogShare {
+			w.schedule()
+			return
+		}
+		if w.denials != nil {
+			w.writeDenial()
+			continue
+		}
+		w.writeNotice()
+		if r.turn++; r.batches.len() > 0 && r.turn%eventsPerState == 0 || !w.writeEvent() {
+			w.writeStateOfReplica()
+		}
+		w.writeCheckpoint()
+	}
+}
+
+// writeEvent writes the next of all that keeps its order with the events, and reports whether there was any.
+func (w *writer) writeEvent() bool {
+	switch r := w.replica; {
+	case r.traces.len() > 0:
+		trace := r.traces.pop()
+		deleteFrom(&r.traced, trace.strand)
+		if trace.tally.queued--; trace.tally.number != 0 {
+			w.send(trace.tally.number, trace.position)
+			w.reviewIfVacant(w.watcher(trace.tally.number))
+			w.forgetIfIdle(trace.tally)
+		}
+	case r.marks.len() > 0 && r.marks.front().after <= w.passed.queued:
+		w.buffer = append(w.buffer, r.marks.pop().frame...)
+	default:
+		return w.writeQueued()
+	}
+	return true
+}
+
+// writeStateOfReplica lets the changes and the oldest batch take turns.
+func (w *writer) writeStateOfReplica() {
+	r := w.replica
+	if r.batches.len() == 0 {
+		w.writeDue()
+		return
+	}
+	batch := *r.batches.front()
+	if last := len(batch.channels) - 1; last >= 0 {
+		number := batch.channels[last]
+		if batch.channels = batch.channels[:last]; w.channels[number].subscription != 0 {
+			w.describe(number, batch)
+		}
+		if w.queue.len() > 0 && r.turn%eventsPerState == 0 {
+			return
+		}
+	} else if w.passed.due >= batch.due {
+		r.mark(r.batches.pop().mark)
+		return
+	}
+	w.writeDue()
+}
+
+func (w *writer) describe(number uint32, batch *Batch) {
+	e := w.engine
+	watcher, t := w.watcher(number)
+	if waiting := watcher.flags&inSnapshot != 0; waiting == batch.again { // it belongs to another batch
+		return
+	}
+	watcher.flags &^= inSnapshot
+	state := t.State()
+	switch tally := w.tallies[number]; {
+	case !batch.again || state == nil && !t.Buried():
+	case tally != nil && tally.ticks > 0 && watcher.flags&dirty == 0:
+		e.body = e.views.appendWhole(e.body[:0], &e.views.all[watcher.view], t.Topic)
+		w.enqueue(number, &kept{frame: frame{kind: frameState, marks: needsImage}, body: slices.Clone(e.body)})
+	default:
+		w.conflate(watcher, 0, needsImage)
+	}
+	if watcher.flags&dirty != 0 {
+		if state != nil && batch.held != nil && batch.held(t.Name, state.Origin, state.Seq) {
+			watcher.flags |= unchanged
+		}
+		w.writeState(watcher, t)
+	}
+	for last, ended := range t.Strands {
+		w.enqueue(number, e.keepPosition(&e.views.all[watcher.view], &last, ended))
+	}
+	w.reviewIfVacant(watcher, t)
+}
+
+func (e *Engine) keepPosition(v *view, last *message.Envelope, ended bool) *kept {
+	return &kept{frame: frame{kind: frameLost}, body: v.format.(ReplicaFormat).AppendPosition(nil, last, ended)}
+}
