@@ -36,10 +36,12 @@ const (
 	CompressionOff  = "off"
 )
 
+// MinBandwidth is the least of a link. Less would be taken up by heartbeats.
+const MinBandwidth = Size(1000)
+
 const (
-	minBandwidth = Size(1000) // less would be taken up by heartbeats
-	maxCost      = 1_000_000
-	maxToken     = 4096
+	maxCost  = 1_000_000
+	maxToken = 4096
 )
 
 // Dials reports whether the link has a URL.
@@ -121,8 +123,8 @@ func (l Link) checkTerms(f *faults, path string) {
 	checkPatterns(f, child(path, "export"), l.Export)
 	checkPatterns(f, child(path, "import"), l.Import)
 	checkPatterns(f, child(path, "push"), l.Push)
-	if l.Bandwidth != 0 && l.Bandwidth < minBandwidth {
-		f.add(child(path, "bandwidth"), fmt.Errorf("must be at least %d bytes a second", minBandwidth))
+	if l.Bandwidth != 0 && l.Bandwidth < MinBandwidth {
+		f.add(child(path, "bandwidth"), fmt.Errorf("must be at least %d bytes a second", MinBandwidth))
 	}
 	if !slices.Contains([]string{"", CompressionAuto, CompressionOn, CompressionOff}, l.Compression) {
 		f.add(child(path, "compression"), fmt.Errorf("must be %q, %q or %q, not %.20q", CompressionAuto, CompressionOn, CompressionOff, l.Compression))

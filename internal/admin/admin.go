@@ -2,6 +2,7 @@
 package admin
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -21,6 +22,19 @@ type Subject interface {
 	Health() error
 	// Readiness returns why the server should get no clients, or nil.
 	Readiness() error
+}
+
+// Readiness is that of a server which closes a channel once its cache has had its first refresh.
+func Readiness(stopping bool, ready <-chan struct{}) error {
+	if stopping {
+		return errors.New("the server is stopping")
+	}
+	select {
+	case <-ready:
+		return nil
+	default:
+		return errors.New("waiting for the first refresh of the cache")
+	}
 }
 
 // Serve answers on the listener until the returned server is closed.

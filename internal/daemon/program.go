@@ -1,4 +1,4 @@
-// Package daemon is what the servers share as programs: flags, signals, reloading and logging.
+// Package daemon is what the servers share as programs: flags, signals, listeners and logging.
 package daemon
 
 import (

@@ -4,13 +4,12 @@ package server
 
 import (
 	"context"
-	"fmt"
 	"net"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"github.com/spillway/spillway/config"
+	"github.com/spillway/spillway/internal/daemon"
 	"github.com/spillway/spillway/internal/transport"
 )
 
@@ -24,46 +23,24 @@ const (
 // door accepts connections, shakes hands, and gives them to the shards. gnet's own
 // listeners would stop the whole server when descriptors run out.
 type door struct {
-	listeners []*net.TCPListener
+	daemon.Door
 	acceptors atomic.Pointer[[]*transport.Acceptor] // one for each listener
-	cancel    context.CancelFunc
-	working   sync.WaitGroup
 	handovers chan struct{}
 	admitted  atomic.Int64 // connections that count against the limit
-	errors    atomic.Uint64
 }
 
 func (d *door) listen(s *Server, settings *config.Fanout) error {
 	if err := d.configure(s, settings); err != nil {
 		return err
 	}
-	for _, l := range settings.Listeners {
-		listener, err := transport.Listen(l.Address())
-		if err != nil {
-			return fmt.Errorf("listener: %w", err)
-		}
-		d.listeners = append(d.listeners, listener)
-	}
-	return nil
+	return d.Listen(settings.Listeners, s.noisy)
 }
 
 func (d *door) acceptor(index int) *transport.Acceptor { return (*d.acceptors.Load())[index] }
 
-func (d *door) urls() (urls []string) {
-	for index, listener := range d.listeners {
-		urls = append(urls, fmt.Sprintf("%s://%s", d.acceptor(index).Scheme, listener.Addr()))
-	}
-	return urls
-}
-
 func (d *door) open(s *Server) {
-	ctx, cancel := context.WithCancel(context.Background())
-	d.cancel, d.handovers = cancel, make(chan struct{}, maxHandovers)
-	for index, listener := range d.listeners {
-		d.working.Go(func() {
-			transport.Serve(listener, func(conn *net.TCPConn) { d.receive(ctx, s, conn, index) }, func(err error) { d.failed(s, err) })
-		})
-	}
+	d.handovers = make(chan struct{}, maxHandovers)
+	d.Open(func(ctx context.Context, conn *net.TCPConn, index int) { d.receive(ctx, s, conn, index) })
 }
 
 // receive counts a handshake as a connection. With a smaller limit of their own, a few that stalled would keep all others out.
@@ -75,26 +52,21 @@ func (d *door) receive(ctx context.Context, s *Server, conn *net.TCPConn, index 
 		return
 	}
 	emptiest.sockets.Add(1)
-	d.working.Go(func() {
-		if layers, ok := d.acceptor(index).Accept(ctx, conn); !ok || !d.handOver(s, emptiest, conn, layers, index) {
+	d.Go(func() {
+		if layers, ok := d.acceptor(index).Accept(ctx, conn); !ok || !d.handOver(emptiest, conn, layers, index) {
 			emptiest.sockets.Add(-1)
 		}
 	})
 }
 
-func (d *door) handOver(s *Server, to *shard, conn *net.TCPConn, layers *transport.Layers, index int) bool {
+func (d *door) handOver(to *shard, conn *net.TCPConn, layers *transport.Layers, index int) bool {
 	d.handovers <- struct{}{} // each holds a second descriptor meanwhile
 	defer func() { <-d.handovers }()
 	err := to.loop.Add(conn, layers, index)
 	if err != nil {
-		d.failed(s, err)
+		d.Failed(err)
 	}
 	return err == nil
-}
-
-func (d *door) failed(s *Server, err error) {
-	d.errors.Add(1)
-	s.noisy.Warn("cannot accept a connection; if files have run out, raise ulimit -n", "error", err)
 }
 
 // admit takes one of the places under the limit, if there is one.
@@ -104,14 +76,4 @@ func (d *door) admit(limit int) bool {
 		return false
 	}
 	return true
-}
-
-func (d *door) close() {
-	for _, listener := range d.listeners {
-		listener.Close()
-	}
-	if d.cancel != nil {
-		d.cancel()
-	}
-	d.working.Wait()
 }

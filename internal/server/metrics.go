@@ -33,7 +33,7 @@ func (s *Server) Describe(chan<- *prometheus.Desc) {}
 func (s *Server) Collect(out chan<- prometheus.Metric) {
 	s.refusals.Collect(out)
 	m := metrics{admin.NewMetrics(out)}
-	m.Counter("accept_errors", "Connections that could not be accepted, as when descriptors run out.", s.door.errors.Load())
+	s.door.Collect(m.Metrics)
 	s.source.collect(m)
 	shards, err := askShards(s, (*shard).stats)
 	if err != nil {

@@ -8,7 +8,6 @@
 package server
 
 import (
-	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
@@ -124,7 +123,7 @@ func (s *Server) start(settings *config.Fanout) (err error) {
 }
 
 // URLs returns the listeners' addresses, with the ports that they were given.
-func (s *Server) URLs() []string { return s.door.urls() }
+func (s *Server) URLs() []string { return s.door.URLs() }
 
 // Loops returns the number of event loops.
 func (s *Server) Loops() int { return len(s.shards) }
@@ -143,15 +142,7 @@ func (s *Server) shardSynced() {
 }
 
 // Readiness returns why the server should get no clients, or nil.
-func (s *Server) Readiness() error {
-	switch {
-	case s.stopping.Load():
-		return errors.New("the server is stopping")
-	case s.unsynced.Load() > 0:
-		return errors.New("waiting for the first refresh of the cache")
-	}
-	return nil
-}
+func (s *Server) Readiness() error { return admin.Readiness(s.stopping.Load(), s.ready) }
 
 // Health returns an error if an event loop does not answer.
 func (s *Server) Health() error {

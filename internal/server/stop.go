@@ -35,7 +35,8 @@ func (s *Server) stop() {
 	start, length := time.Now(), float64(s.settings.Load().Server.Drain)
 	at := func(fraction float64) time.Time { return start.Add(time.Duration(fraction * length)) }
 	from := start.Add(min(at(firstMove).Sub(start), longestWait))
-	s.door.close()
+	s.door.Close()
+	s.door.Wait()
 	s.tellShards(func(shard *shard) {
 		shard.drain, shard.nextSweep = &drain{from: from, until: at(lastMove), clients: len(shard.connections)}, time.Time{}
 	})

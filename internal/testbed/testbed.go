@@ -5,12 +5,8 @@ package testbed
 
 import (
 	"fmt"
-	"io"
 	"log/slog"
 	"net"
-	"net/http"
-	"regexp"
-	"strconv"
 	"testing"
 	"time"
 
@@ -58,7 +54,7 @@ func (b *Bed) Publisher() *bus.Publisher {
 // Server is a server that ends with the test.
 type Server struct {
 	*server.Server
-	t testing.TB
+	Admin
 }
 
 // Server starts a server with the settings as they are now, and waits until it is ready.
@@ -67,7 +63,7 @@ func (b *Bed) Server() *Server {
 	require.NoError(b.t, err)
 	b.t.Cleanup(s.Shutdown)
 	Receive(b.t, s.Ready())
-	return &Server{s, b.t}
+	return &Server{s, NewAdmin(b.t, s.AdminAddress())}
 }
 
 // Relay starts a server that has others as its upstream.
@@ -86,31 +82,6 @@ func Dial(t testing.TB, servers string, options client.Options) *client.Client {
 	require.NoError(t, err)
 	t.Cleanup(func() { c.Close() })
 	return c
-}
-
-// Get fetches a page of the admin listener.
-func (s *Server) Get(path string) (status int, body string) {
-	response, err := (&http.Client{Transport: &http.Transport{DisableKeepAlives: true}}).Get("http://" + s.AdminAddress() + path)
-	require.NoError(s.t, err)
-	defer response.Body.Close()
-	text, err := io.ReadAll(response.Body)
-	require.NoError(s.t, err)
-	return response.StatusCode, string(text)
-}
-
-// Metric returns the value of a metric, named with its labels and without its prefix, or 0 if there is none.
-func (s *Server) Metric(name string) (value float64) {
-	_, page := s.Get("/metrics")
-	if found := regexp.MustCompile(`(?m)^spillway_` + regexp.QuoteMeta(name) + ` (.*)$`).FindStringSubmatch(page); found != nil {
-		value, _ = strconv.ParseFloat(found[1], 64)
-	}
-	return value
-}
-
-// Await waits for a metric to have a value.
-func (s *Server) Await(name string, value float64) {
-	s.t.Helper()
-	Until(s.t, func() bool { return s.Metric(name) == value })
 }
 
 // Until waits for a condition.
