@@ -101,6 +101,14 @@ func (v *Value) Read(r *wire.Reader) {
 	}
 }
 
+// SkipValue checks one value, and returns its binary form.
+func SkipValue(r *wire.Reader) []byte {
+	data, start := r.Peek(), r.Offset()
+	var v Value
+	v.read(r, 1)
+	return data[:r.Offset()-start]
+}
+
 // ReadNumber is a quicker [Value.Read] for an ordinary number in place of another. If ok is false it
 // has done nothing. Otherwise grown is the change in [Value.MaxSize].
 func (v *Value) ReadNumber(r *wire.Reader) (grown int, ok bool) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spillway/spillway/internal/bus/block"
 	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/bus/settings"
 	"github.com/spillway/spillway/message"
 )
 
@@ -38,6 +39,10 @@ type Config struct {
 	// Transit is set for a gateway's cache, which passes identity on and leaves it to the last cache to count loss.
 	// It reports deletes that change nothing here, and its listener must be a [Conduit].
 	Transit bool
+	// Relay is set if the input comes from another cache, which has already chosen among a source's publishers.
+	Relay bool
+	// SilentAfter is how long the bus takes to find that a publisher has died.
+	SilentAfter time.Duration
 }
 
 // Listener is told of each change once the cache shows it. It may read the cache,
@@ -87,9 +92,11 @@ type Cache struct {
 	damaged     bool // a fault that the receiver knows nothing of needs a refresh
 	nextRefresh time.Time
 
-	sites     map[uint64]*source        // the forwarder of each other site, by its key
-	unsettled map[input.Source]struct{} // gateways that have yet to hear of some site
+	sites     map[uint64]*source    // the forwarder of each other site, by its key
+	unsettled map[input.Source]bool // gateways that lack some site, and whether that will soon change
 	supply    Supply
+
+	standby standby
 
 	envelope message.Envelope
 	change   Change
@@ -99,7 +106,8 @@ type Cache struct {
 // New makes an empty cache.
 func New(config Config, listener Listener) *Cache {
 	c := &Cache{listener: listener, topics: map[string]*Topic{}, sources: map[input.Source]*source{}}
-	c.sites, c.unsettled = map[uint64]*source{}, map[input.Source]struct{}{}
+	c.sites, c.unsettled = map[uint64]*source{}, map[input.Source]bool{}
+	c.standby = newStandby()
 	c.reviewSupply()
 	c.Configure(config)
 	return c
@@ -111,6 +119,7 @@ func (c *Cache) Configure(config Config) {
 	config.Bytes = cmp.Or(config.Bytes, DefaultBytes)
 	config.MaxRecord = cmp.Or(config.MaxRecord, message.DefaultMaxSize)
 	config.StaleRetention = cmp.Or(config.StaleRetention, DefaultStaleRetention)
+	config.SilentAfter = cmp.Or(config.SilentAfter, settings.SilentAfter)
 	if config.Wanted == nil {
 		config.Wanted = func(topic string) bool { return !message.IsSystem(topic) }
 	}
@@ -123,6 +132,15 @@ func (c *Cache) Configure(config Config) {
 // Apply takes one input. The error, which is for the log, says that a message was
 // malformed or past a limit; the listener has been told of the loss.
 func (c *Cache) Apply(in input.Input, now time.Time) error {
+	c.standby.now = now
+	err := c.apply(in, now)
+	if c.standby.changed {
+		c.reviewFeeds()
+	}
+	return err
+}
+
+func (c *Cache) apply(in input.Input, now time.Time) error {
 	if in.Kind > input.Release && in.Kind != input.Chosen && in.Kind != input.Withdrawn {
 		c.applyNews(in, now)
 		return nil
@@ -150,6 +168,7 @@ func (c *Cache) applyNews(in input.Input, now time.Time) {
 	switch in.Kind {
 	case input.Synced:
 		c.synced = true
+		c.reviewFeeds()
 		c.listener.Synced()
 	case input.Present:
 		c.notePresence(in)
@@ -179,6 +198,7 @@ func (c *Cache) malformed(from *source, err error) error {
 func (c *Cache) Tick(now time.Time) (refresh bool) {
 	c.expire(now)
 	c.tickSites(now)
+	c.tickFeeds(now)
 	roomAgain := c.overflowed && c.stats.Topics <= c.config.Topics*7/8 && c.stats.Bytes <= c.config.Bytes*3/4
 	if !c.damaged && !roomAgain || now.Before(c.nextRefresh) {
 		return false

@@ -46,6 +46,11 @@ func (c *Cache) Supply() Supply { return c.supply }
 
 func (c *Cache) reviewSupply() {
 	c.supply = Supply{Answered: math.MaxUint64, Complete: len(c.unsettled) == 0, Sites: len(c.sites) > 0}
+	for _, soon := range c.unsettled {
+		if soon {
+			c.supply.Answered, c.supply.Sites = 0, true
+		}
+	}
 	for _, s := range c.sites {
 		if s.absent == message.Live {
 			c.supply.Answered = min(c.supply.Answered, s.far.answered)
@@ -55,8 +60,8 @@ func (c *Cache) reviewSupply() {
 }
 
 func (c *Cache) notePresence(in input.Input) {
-	if len(in.Payload) > 0 && in.Payload[0]&block.FlagSettled == 0 {
-		c.unsettled[in.Source] = struct{}{}
+	if len(in.Payload) > 0 && in.Payload[0]&block.FlagLacking != 0 {
+		c.unsettled[in.Source] = in.Payload[0]&block.FlagSoon != 0
 	} else {
 		delete(c.unsettled, in.Source)
 	}

@@ -28,7 +28,7 @@ type Hello struct {
 // Append appends the frame.
 func (h Hello) Append(dst []byte) []byte {
 	dst, start := begin(dst, 0, TypeHello)
-	dst = appendUvarints(wire.AppendBytes(dst, magic), h.Version, h.Credit)
+	dst = wire.AppendUvarints(wire.AppendBytes(dst, magic), h.Version, h.Credit)
 	return end(appendTexts(dst, h.Name, h.User, h.Password, h.Token), start)
 }
 
@@ -57,8 +57,8 @@ type Welcome struct {
 // Append appends the frame.
 func (w Welcome) Append(dst []byte) []byte {
 	dst, start := begin(dst, 0, TypeWelcome)
-	dst = appendUvarints(dst, w.Version, w.Credit, Micros(w.Heartbeat), uint64(w.MaxFrame), uint64(w.MaxMessage))
-	return end(appendUvarints(appendTexts(dst, w.User, w.Inbox), Micros(w.Life)), start)
+	dst = wire.AppendUvarints(dst, w.Version, w.Credit, Micros(w.Heartbeat), uint64(w.MaxFrame), uint64(w.MaxMessage))
+	return end(wire.AppendUvarints(appendTexts(dst, w.User, w.Inbox), Micros(w.Life)), start)
 }
 
 // ReadWelcome decodes a payload.
@@ -87,6 +87,7 @@ const (
 	CodeLogIn            // refused, expired or revoked
 	CodeMove             // the server is stopping, and has sent every event that there has been
 	CodeUnconfirmed      // a relay sent a message on, and does not know what became of it
+	CodeDuplicate        // two gateways have dialled each other, and keep the other link
 )
 
 // The codes for which trying again cannot help.
@@ -112,7 +113,7 @@ func (r *Reason) Final() bool { return r.Code >= CodeMalformed }
 // AppendGoodbye appends the last frame of a connection.
 func AppendGoodbye(dst []byte, reason Reason) []byte {
 	dst, start := begin(dst, 0, TypeGoodbye)
-	return end(wire.AppendBytes(appendUvarints(dst, uint64(reason.Code)), reason.Text), start)
+	return end(wire.AppendBytes(wire.AppendUvarints(dst, uint64(reason.Code)), reason.Text), start)
 }
 
 // ReadGoodbye decodes a payload, and returns a [*Reason] unless it is malformed.
@@ -127,7 +128,7 @@ func ReadGoodbye(payload []byte) error {
 // AppendRefusal appends an ended frame with its subscription, or a rejected frame with the number of its publish.
 func AppendRefusal(dst []byte, t Type, number uint64, reason Reason) []byte {
 	dst, start := begin(dst, 0, t)
-	return end(wire.AppendBytes(appendUvarints(dst, number, uint64(reason.Code)), reason.Text), start)
+	return end(wire.AppendBytes(wire.AppendUvarints(dst, number, uint64(reason.Code)), reason.Text), start)
 }
 
 // ReadRefusal decodes a payload.

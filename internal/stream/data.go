@@ -91,7 +91,7 @@ func (Format) AppendImage(dst []byte, s *cache.State, slots []int32) []byte {
 // AppendSame appends the body of a frame that confirms the value from the last connection.
 func (Format) AppendSame(dst []byte, s *cache.State) []byte {
 	dst, start := beginBody(dst, TypeSame)
-	return end(appendUvarints(binary.BigEndian.AppendUint64(dst, uint64(s.Origin)), s.Seq), start)
+	return end(wire.AppendUvarints(binary.BigEndian.AppendUint64(dst, uint64(s.Origin)), s.Seq), start)
 }
 
 // AppendUpdate appends the body of a frame that brings the given slots up to date from a version.
@@ -119,7 +119,7 @@ func (Format) AppendDelete(dst []byte, s *cache.State) []byte {
 // AppendLost appends the body of a frame that counts the messages lost on a channel.
 func (Format) AppendLost(dst []byte, count uint64, cause message.Cause) []byte {
 	dst, start := beginBody(dst, TypeLost)
-	return end(append(appendUvarints(dst, count), byte(cause)), start)
+	return end(append(wire.AppendUvarints(dst, count), byte(cause)), start)
 }
 
 // AppendDelivery appends the frame that puts a body on a channel.
@@ -130,7 +130,7 @@ func (Format) AppendDelivery(dst []byte, channel uint32, body []byte) []byte {
 // AppendOpen appends the frame that gives a channel to one topic of a subscription.
 func (Format) AppendOpen(dst []byte, channel, subscription uint32, topic string) []byte {
 	dst, start := begin(dst, channel, TypeOpen)
-	return end(wire.AppendBytes(appendUvarints(dst, uint64(subscription)), topic), start)
+	return end(wire.AppendBytes(wire.AppendUvarints(dst, uint64(subscription)), topic), start)
 }
 
 // AppendClose appends the frame that frees a channel.
@@ -147,20 +147,20 @@ func (Format) AppendSnapshotEnd(dst []byte, subscription uint32, complete bool, 
 		flags = flagIncomplete
 	}
 	dst, start := begin(dst, 0, TypeSnapshotEnd)
-	dst = binary.BigEndian.AppendUint64(appendUvarints(dst, uint64(subscription), flags), at.Epoch)
-	return end(appendUvarints(dst, at.Events), start)
+	dst = binary.BigEndian.AppendUint64(wire.AppendUvarints(dst, uint64(subscription), flags), at.Epoch)
+	return end(wire.AppendUvarints(dst, at.Events), start)
 }
 
 // AppendCheckpoint appends the answer to a probe.
 func (Format) AppendCheckpoint(dst []byte, token uint64, at fanout.Checkpoint) []byte {
 	dst, start := begin(dst, 0, TypeCheckpoint)
-	return end(appendCheckpoint(appendUvarints(dst, token), at), start)
+	return end(appendCheckpoint(wire.AppendUvarints(dst, token), at), start)
 }
 
 // AppendDenied appends the notice that a topic or pattern is not allowed.
 func (Format) AppendDenied(dst []byte, subscription, channel uint32, name string) []byte {
 	dst, start := begin(dst, 0, TypeDenied)
-	return end(appendTexts(appendUvarints(dst, uint64(subscription), uint64(channel)), name), start)
+	return end(appendTexts(wire.AppendUvarints(dst, uint64(subscription), uint64(channel)), name), start)
 }
 
 // AppendComplete appends the notice that the subscriptions whose snapshots were incomplete now have every topic.
@@ -170,6 +170,6 @@ func (Format) AppendComplete(dst []byte) []byte { return appendNumbers(dst, 0, T
 // subscription or, if that is 0, to each whose patterns overlap those given.
 func (Format) AppendGap(dst []byte, subscription uint32, patterns []string, count uint64, cause message.Cause) []byte {
 	dst, start := begin(dst, 0, TypeGap)
-	dst = append(appendUvarints(dst, uint64(subscription), count), byte(cause))
+	dst = append(wire.AppendUvarints(dst, uint64(subscription), count), byte(cause))
 	return end(appendList(dst, patterns), start)
 }

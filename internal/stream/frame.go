@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"math/bits"
 	"slices"
+
+	"github.com/spillway/spillway/message/wire"
 )
 
 // Version is the version of the protocol.
@@ -38,6 +40,11 @@ const (
 	TypeRenewed
 	TypeHandled
 	TypeRejected
+
+	// Of links only.
+	TypePeer
+	TypeAdvert
+	TypePacked
 )
 
 // Data frames use credit.
@@ -52,8 +59,24 @@ const (
 	TypeSame
 	TypeDenied
 
+	// Of links only, from the side that sends a site's topics.
+	TypePosition
+	TypeBased
+	TypeConfirm
+	TypeStage
+	TypeSelect
+	TypeStamp
+
 	TypePublish   Type = 0x30
 	TypeAuthorEnd Type = 0x31
+
+	// Of links only, from the side that takes them.
+	TypeFollow Type = 0x32
+	TypeLeave  Type = 0x33
+	TypeWant   Type = 0x34
+	TypeUnwant Type = 0x35
+	TypeHeld   Type = 0x36
+	TypeOrder  Type = 0x37
 
 	// TypeMessage has the kind and the flags of the message in its low six bits.
 	TypeMessage Type = 0x40
@@ -135,12 +158,5 @@ func end(dst []byte, start int) []byte {
 // appendNumbers appends a frame that holds only numbers.
 func appendNumbers(dst []byte, channel uint32, t Type, numbers ...uint64) []byte {
 	dst, start := begin(dst, channel, t)
-	return end(appendUvarints(dst, numbers...), start)
-}
-
-func appendUvarints(dst []byte, numbers ...uint64) []byte {
-	for _, n := range numbers {
-		dst = binary.AppendUvarint(dst, n)
-	}
-	return dst
+	return end(wire.AppendUvarints(dst, numbers...), start)
 }

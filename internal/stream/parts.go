@@ -23,7 +23,7 @@ func appendTexts(dst []byte, texts ...string) []byte {
 func readText(r *wire.Reader, part string) string { return string(r.Bytes(part)) }
 
 func appendList(dst []byte, texts []string) []byte {
-	return appendTexts(appendUvarints(dst, uint64(len(texts))), texts...)
+	return appendTexts(wire.AppendUvarints(dst, uint64(len(texts))), texts...)
 }
 
 func readList(r *wire.Reader, part string) (texts []string) {
@@ -34,7 +34,7 @@ func readList(r *wire.Reader, part string) (texts []string) {
 }
 
 func appendCheckpoint(dst []byte, c fanout.Checkpoint) []byte {
-	return appendUvarints(binary.BigEndian.AppendUint64(dst, c.Epoch), c.State, c.Events)
+	return wire.AppendUvarints(binary.BigEndian.AppendUint64(dst, c.Epoch), c.State, c.Events)
 }
 
 func readCheckpoint(r *wire.Reader) fanout.Checkpoint {

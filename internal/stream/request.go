@@ -31,10 +31,10 @@ func AppendSubscribe(dst []byte, id uint32, request *fanout.Request) []byte {
 		}
 	}
 	dst, start := begin(dst, 0, TypeSubscribe)
-	dst = appendUvarints(dst, uint64(id), flags, Micros(request.Interval))
+	dst = wire.AppendUvarints(dst, uint64(id), flags, Micros(request.Interval))
 	dst = appendList(appendList(dst, request.Patterns), request.Fields)
 	if from := request.Resume; from != nil {
-		dst = appendUvarints(appendCheckpoint(dst, from.Checkpoint), Micros(from.LookBack))
+		dst = wire.AppendUvarints(appendCheckpoint(dst, from.Checkpoint), Micros(from.LookBack))
 	}
 	return end(dst, start)
 }
@@ -56,7 +56,7 @@ func ReadSubscribe(payload []byte) (id uint32, request fanout.Request, err error
 // AppendModify appends the frame that gives a subscription a new shape.
 func AppendModify(dst []byte, id uint32, shape fanout.Shape) []byte {
 	dst, start := begin(dst, 0, TypeModify)
-	return end(appendList(appendUvarints(dst, uint64(id), Micros(shape.Interval)), shape.Fields), start)
+	return end(appendList(wire.AppendUvarints(dst, uint64(id), Micros(shape.Interval)), shape.Fields), start)
 }
 
 // ReadModify decodes a payload.

@@ -46,6 +46,9 @@ const (
 	RecallRequest                                              // Recalls
 )
 
+// MessageSlack is what a refresh can add to the largest message: a longer sequence number and a cause.
+const MessageSlack = 32
+
 // Decode checks the framing of a packet and the version of each block.
 func Decode(data []byte) (mold.Packet, error) {
 	packet, err := mold.Decode(data)

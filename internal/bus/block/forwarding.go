@@ -7,8 +7,11 @@ import (
 	"github.com/spillway/spillway/message/wire"
 )
 
-// FlagSettled, in a [Presence], says that some gateway forwards each site that this one knows or expects.
-const FlagSettled = 0x01
+// The flags of a [Presence].
+const (
+	FlagLacking = 0x01 // no gateway forwards some site that this one knows or expects
+	FlagSoon    = 0x02 // that is about to change, so snapshots should wait
+)
 
 // Carriage says what a forwarder's session carries, and how well.
 type Carriage struct {

@@ -11,8 +11,6 @@ import (
 )
 
 const (
-	// A refresh can add a few bytes to the largest message: a longer sequence number and a cause.
-	messageSlack = 32
 	// A refresh may well hold the block that could not be read, so it is not asked for at once.
 	unreadableDelay = 5 * time.Second
 	// The buffer for fragments is released once it has gone unused for this long.
@@ -77,7 +75,7 @@ func (s *session) startAssembly(payload []byte) error {
 		return err
 	case a.size != 0:
 		return errors.New("a fragmented block starts before the last is whole")
-	case size > uint64(r.settings.MaxMessage+messageSlack):
+	case size > uint64(r.settings.MaxMessage+block.MessageSlack):
 		return fmt.Errorf("a message has %d bytes; the limit (MaxMessage) is %d", size, r.settings.MaxMessage)
 	case size > uint64(cap(a.data)):
 		s.dropAssembly()

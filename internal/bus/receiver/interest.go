@@ -67,6 +67,9 @@ func (r *Receiver) Want(pattern string, order uint64, instant time.Duration) {
 	r.queueChange(change{pattern: pattern, instant: instant})
 }
 
+// Order returns the last order.
+func (r *Receiver) Order() uint64 { return r.interest.order }
+
 // Unwant undoes [Receiver.Want].
 func (r *Receiver) Unwant(pattern string) {
 	delete(r.interest.wanted, pattern)

@@ -1,0 +1,208 @@
+package stream
+
+import (
+	"fmt"
+	"unique"
+
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/message"
+	"github.com/spillway/spillway/message/wire"
+)
+
+// Taker is given what a [LinkReader] reads.
+type Taker interface {
+	// Open checks a topic, and returns a number that comes back with each of its envelopes.
+	Open(topic string) (tag int, err error)
+	// Take gets a Message, Position, Release or Withdrawn, whose body has not been checked. Of an Evicted only the topic is set.
+	Take(as input.Kind, e *message.Envelope, tag int) error
+	Gap(patterns []string, cause message.Cause)
+	Stage(order uint64, stage Stage)
+	Checkpoint(token uint64)
+}
+
+// LinkReader turns the data frames of one feed of a link back into envelopes. Unlike a [Mirror] it keeps no values.
+type LinkReader struct {
+	Taker    Taker
+	channels []linkChannel
+	header   Header
+	envelope message.Envelope
+	body     []byte
+}
+
+type linkChannel struct {
+	topic  []byte // nil unless it is open
+	tag    int
+	origin message.Origin // of the state last sent, if its sequence is not 0
+	seq    uint64
+	names  []string // by slot
+}
+
+// Apply takes one frame. After an error the link is of no more use.
+func (l *LinkReader) Apply(frame *Frame) (err error) {
+	r := wire.NewReader(frame.Payload)
+	switch t := frame.Type; {
+	case t.IsMessage(), t == TypePosition, t == TypeBased, t == TypeConfirm, t == TypeClose, t == TypeLost:
+		if int(frame.Channel) >= len(l.channels) || l.channels[frame.Channel].topic == nil {
+			return fmt.Errorf("channel %d is not open", frame.Channel)
+		}
+		err = l.applyOnChannel(&l.channels[frame.Channel], t, &r)
+	case t == TypeOpen:
+		err = l.open(frame.Channel, &r)
+	case t == TypeDenied:
+		if _, number := readID(&r), r.Uvarint("channel"); number < uint64(len(l.channels)) && l.channels[number].topic != nil {
+			err = l.close(&l.channels[number])
+		}
+	case t == TypeGap: // one for the subscription is of ticks, whose loss the sequences show
+		id, _, cause, patterns := readID(&r), r.Uvarint("count"), message.Cause(r.Byte("cause")), readPatterns(&r)
+		if id == 0 && len(patterns) > 0 && r.Err() == nil {
+			l.Taker.Gap(patterns, cause)
+		}
+	case t == TypeStage:
+		if order, stage := r.Uvarint("order"), Stage(r.Uvarint("stage")); r.Err() == nil {
+			l.Taker.Stage(order, stage)
+		}
+	case t == TypeCheckpoint:
+		if token, at := r.Uvarint("token"), readCheckpoint(&r); at.Epoch != 0 && r.Err() == nil {
+			l.Taker.Checkpoint(token)
+		}
+	default:
+		return t.Unknown()
+	}
+	if err != nil {
+		return err
+	}
+	return r.Err()
+}
+
+func (l *LinkReader) open(number uint32, r *wire.Reader) error {
+	_, topic := readID(r), readText(r, "topic")
+	if err := message.CheckTopic(topic); err != nil {
+		return err
+	}
+	if missing := int(number) + 1 - len(l.channels); missing > 0 {
+		l.channels = append(l.channels, make([]linkChannel, missing)...)
+	}
+	tag, err := l.Taker.Open(topic)
+	l.channels[number] = linkChannel{topic: []byte(topic), tag: tag}
+	return err
+}
+
+func (l *LinkReader) close(c *linkChannel) error {
+	l.envelope = message.Envelope{Topic: c.topic}
+	tag := c.tag
+	*c = linkChannel{}
+	return l.Taker.Take(input.Evicted, &l.envelope, tag)
+}
+
+func (l *LinkReader) applyOnChannel(c *linkChannel, t Type, r *wire.Reader) error {
+	e := &l.envelope
+	switch t {
+	case TypeClose:
+		return l.close(c)
+	case TypeLost:
+		return nil
+	case TypePosition:
+		*e = message.Envelope{Kind: message.Event, Origin: message.Origin(r.Uint64("origin")), Seq: r.Uvarint("sequence"), Base: r.Uvarint("base")}
+		if r.Byte("ended") != 0 {
+			return l.take(c, input.Release, r)
+		}
+		return l.take(c, input.Position, r)
+	case TypeConfirm:
+		return l.confirm(c, r)
+	case TypeBased:
+		base := r.Uvarint("base")
+		if t, *r = readBody(r); !t.IsMessage() || message.Kind(t&kindMask) != message.Event {
+			r.Fail("base", "is not an event's")
+		}
+		return l.applyMessage(c, t, base, r)
+	}
+	return l.applyMessage(c, t, 0, r)
+}
+
+func (l *LinkReader) applyMessage(c *linkChannel, t Type, base uint64, r *wire.Reader) error {
+	h, e := &l.header, &l.envelope
+	h.Read(t, r)
+	e.Kind, e.Opaque, e.Stale, e.Origin, e.Seq, e.Base, e.Time, e.Extensions = h.Kind, h.Opaque, h.Stale, h.Origin, h.Seq, base, h.Time, h.Extensions
+	switch {
+	case h.Kind == message.Event:
+		e.Body = r.Rest()
+		return l.take(c, input.Message, r)
+	case h.Kind == message.Update:
+		if e.Origin, e.Base = c.origin, c.seq; c.seq == 0 {
+			r.Fail("update", "follows no image")
+		}
+	default:
+		c.names = c.names[:0]
+	}
+	if h.Opaque {
+		e.Body = r.Rest()
+	} else {
+		e.Body = l.readSlots(c, r)
+	}
+	return l.takeState(c, r)
+}
+
+func (l *LinkReader) confirm(c *linkChannel, r *wire.Reader) error {
+	e := &l.envelope
+	*e = message.Envelope{Kind: message.Update, Origin: message.Origin(r.Uint64("origin")), Seq: r.Uvarint("sequence"), Stale: message.Cause(r.Byte("cause"))}
+	for e.Base, c.names = e.Seq, c.names[:0]; r.More(); {
+		c.names = append(c.names, intern(r.Bytes("name")))
+	}
+	return l.takeState(c, r)
+}
+
+func intern(name []byte) string { return unique.Make(string(name)).Value() }
+
+// readSlots gives each field its name again.
+func (l *LinkReader) readSlots(c *linkChannel, r *wire.Reader) []byte {
+	body := l.body[:0]
+	for r.More() {
+		key := readBelow(r, "slot", maxSlot<<1)
+		slot := int(key >> 1)
+		if key&1 != 0 {
+			c.name(slot, r.Bytes("field name"))
+		}
+		if slot >= len(c.names) || c.names[slot] == "" {
+			r.Fail("slot", "has no name yet")
+			break
+		}
+		body = append(wire.AppendBytes(body, c.names[slot]), message.SkipValue(r)...)
+	}
+	l.body = body
+	return body
+}
+
+// name keeps the text of the last image where it is the same, which it mostly is.
+func (c *linkChannel) name(slot int, name []byte) {
+	if slot == len(c.names) && slot < cap(c.names) {
+		c.names = c.names[:slot+1]
+	} else if slot >= len(c.names) {
+		c.names = append(c.names, make([]string, slot+1-len(c.names))...)
+	}
+	if c.names[slot] != string(name) {
+		c.names[slot] = intern(name)
+	}
+}
+
+// takeState follows a change of origin with the withdrawal of the last one's state.
+func (l *LinkReader) takeState(c *linkChannel, r *wire.Reader) error {
+	e, origin, had := &l.envelope, c.origin, c.seq
+	if c.origin, c.seq = e.Origin, e.Seq; e.Seq != 0 || e.Kind != message.Delete { // no publisher wrote that
+		if err := l.take(c, input.Message, r); err != nil {
+			return err
+		}
+	}
+	if had == 0 || origin == c.origin {
+		return nil
+	}
+	*e = message.Envelope{Kind: message.Delete, Origin: origin, Seq: had}
+	return l.take(c, input.Withdrawn, r)
+}
+
+func (l *LinkReader) take(c *linkChannel, as input.Kind, r *wire.Reader) error {
+	if err := r.Err(); err != nil {
+		return err
+	}
+	l.envelope.Topic = c.topic
+	return l.Taker.Take(as, &l.envelope, c.tag)
+}

@@ -1,0 +1,194 @@
+package wan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/stream"
+	"github.com/spillway/spillway/message"
+)
+
+// branch serves the orders of one who takes topics from a feed.
+type branch struct {
+	feed    *feed
+	outlet  fanout.Conn
+	replica *fanout.Replica // nil once closed
+	filter  []string        // nil for none
+
+	asked    map[string]struct{}
+	parts    map[string]int // of those, that the filter lets through
+	requests []*request     // not yet described, oldest first
+	replayed int            // of those
+	probed   uint64
+}
+
+// request is an order as the branch that serves it has it.
+type request struct {
+	span
+	branch         *branch
+	number         uint64
+	patterns       []string
+	values, events []uint64
+	passed         bool // upstream, whose stages it then follows
+	batch          *fanout.Batch
+	stage          stream.Stage
+}
+
+func (f *feed) newBranch(outlet fanout.Conn, filter []string) *branch {
+	b := &branch{feed: f, outlet: outlet, filter: filter, asked: map[string]struct{}{}, parts: map[string]int{}}
+	b.replica, f.branches = f.engine.AttachReplica(outlet, stream.LinkFormat{}), append(f.branches, b)
+	return b
+}
+
+func (b *branch) close() {
+	f := b.feed
+	b.replica.Detach()
+	b.replica, b.requests, f.branches = nil, nil, slices.DeleteFunc(f.branches, func(other *branch) bool { return other == b })
+	f.release(slices.Sorted(maps.Keys(b.parts)))
+}
+
+func (b *branch) partsOf(pattern string) []string {
+	if b.filter == nil {
+		return []string{pattern}
+	}
+	return narrow(b.filter, pattern)
+}
+
+func (b *branch) order(r *request, patterns []string) {
+	var fresh []string
+	for _, pattern := range patterns {
+		_, again := b.asked[pattern]
+		b.asked[pattern] = struct{}{}
+		for _, part := range b.partsOf(pattern) {
+			if r.patterns = append(r.patterns, part); again {
+				continue
+			}
+			if b.parts[part]++; b.parts[part] == 1 {
+				fresh = append(fresh, part)
+			}
+			if b.replica.Covers(part) { // the wider one may be withdrawn before this request has its turn
+				b.replica.Keep(part)
+			}
+		}
+	}
+	r.branch, b.requests = b, append(b.requests, r)
+	b.feed.supply(r, fresh)
+	b.advance()
+}
+
+func (b *branch) withdraw(patterns []string) {
+	var gone []string
+	for _, pattern := range patterns {
+		if _, asked := b.asked[pattern]; !asked {
+			continue
+		}
+		delete(b.asked, pattern)
+		for _, part := range b.partsOf(pattern) {
+			if b.parts[part]--; b.parts[part] == 0 {
+				delete(b.parts, part)
+				gone = append(gone, part)
+			}
+		}
+	}
+	b.replica.Remove(gone)
+	b.feed.release(gone)
+}
+
+// advance serves, in their turn, the requests that the feed can serve itself, and describes those that it has been supplied with.
+func (b *branch) advance() {
+	engine := b.feed.engine
+	for ; b.replayed < len(b.requests) && engine.Synced(); b.replayed++ {
+		r := b.requests[b.replayed]
+		if r.passed && r.stage < stream.Replayed {
+			break
+		}
+		if !r.passed {
+			r.begin()
+			b.replica.Replay(r.patterns, r.from, holder(r.events))
+			if engine.Remembers(r.since) {
+				r.mark(stream.Replayed)
+			} else {
+				r.mark(stream.ReplayedShort)
+			}
+			r.stage = stream.Supplied
+		}
+	}
+	for b.replayed > 0 && b.requests[0].stage == stream.Supplied {
+		r := b.requests[0]
+		b.replica.Describe(r.batch, holder(r.values), r.frame(stream.Supplied))
+		b.requests[0], b.requests, b.replayed = nil, b.requests[1:], b.replayed-1
+	}
+}
+
+func holder(hashes []uint64) fanout.Holder {
+	if len(hashes) == 0 {
+		return nil
+	}
+	slices.Sort(hashes)
+	return func(topic string, origin message.Origin, seq uint64) bool {
+		_, held := slices.BinarySearch(hashes, stream.Hash(topic, origin, seq))
+		return held
+	}
+}
+
+// turn passes the feed's mark on, behind all that the branch is owed.
+func (b *branch) turn() {
+	if len(b.requests) > 0 {
+		b.advance()
+	}
+	f := b.feed
+	if token := makeToken(f.g.clockAt(f.mark), f.partial || !f.engine.Complete()); token != b.probed && !f.mark.IsZero() && !b.replica.Probing() {
+		b.probed = token
+		b.replica.Probe(token)
+	}
+}
+
+// A probe's token holds a mark, by the sender's clock, and whether topics may be lacking.
+func makeToken(mark uint64, partial bool) uint64 {
+	if partial {
+		return mark<<1 | 1
+	}
+	return mark << 1
+}
+
+func readToken(token uint64) (mark uint64, partial bool) { return token >> 1, token&1 != 0 }
+
+func (r *request) open() bool { return r != nil && r.branch.replica != nil }
+
+func (r *request) frame(stage stream.Stage) []byte {
+	return stream.AppendNumbers(nil, stream.TypeStage, r.number, uint64(stage))
+}
+
+func (r *request) mark(stage stream.Stage) {
+	r.branch.replica.Mark(r.frame(stage))
+	r.stage, r.branch.probed = max(r.stage, stage), 0 // a mark counts only behind the replay
+}
+
+// begin returns the replica that the replay is for. It comes again if the feed has had to order again.
+func (r *request) begin() *fanout.Replica {
+	if !r.open() {
+		return nil
+	}
+	b := r.branch
+	if r.batch == nil {
+		r.patterns = slices.DeleteFunc(r.patterns, func(part string) bool { return b.parts[part] == 0 })
+		r.batch = b.replica.Add(r.patterns)
+	}
+	r.mark(stream.Begun)
+	return b.replica
+}
+
+func (r *request) replayed(stage stream.Stage) {
+	if r.open() && r.batch != nil {
+		r.mark(stage)
+		r.branch.advance()
+	}
+}
+
+func (r *request) supplied() {
+	if r.open() && r.batch != nil {
+		r.stage = stream.Supplied
+		r.branch.advance()
+	}
+}

@@ -1,0 +1,108 @@
+package wan
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/spillway/spillway/internal/bus/block"
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/bus/station"
+	"github.com/spillway/spillway/internal/stream"
+	"github.com/spillway/spillway/message"
+)
+
+// carrying is a forwarder as the far end of its branch: it reads what a link would, and writes blocks of the bus.
+type carrying forwarder
+
+// About a batch of packets is written before the bus's rate limit is looked at again.
+const busRoom = 32 << 10
+
+func (c *carrying) Room() int {
+	if c.g.station.Live.Allows(c.g.steady) {
+		return busRoom
+	}
+	return 0
+}
+
+func (c *carrying) Write(frames []byte) {
+	var frame stream.Frame
+	for len(frames) > 0 {
+		size, err := frame.Read(frames, len(frames))
+		if err == nil {
+			err = c.reader.Apply(&frame)
+		}
+		if err != nil {
+			panic("the engine has written what cannot be read: " + err.Error())
+		}
+		frames = frames[size:]
+	}
+}
+
+// Ended comes only past the most channels that a link can have, which is more than a cache holds.
+func (c *carrying) Ended(_ uint32, why error) {
+	c.g.warn("a site has too many topics", "site", c.site.name, "error", why)
+}
+
+func (c *carrying) Open(topic string) (group int, err error) {
+	if message.IsSystem(topic) {
+		return station.Everywhere, nil
+	}
+	return c.g.ports.Bus.Groups.Of(topic), nil
+}
+
+var blockTypes = [...]block.Type{input.Message: block.Message, input.Position: block.Position, input.Release: block.Release, input.Withdrawn: block.Withdrawal}
+
+func (c *carrying) Take(as input.Kind, e *message.Envelope, group int) error {
+	f := (*forwarder)(c)
+	if as == input.Evicted {
+		f.write(group, append(append(c.block[:0], block.Eviction), e.Topic...))
+	} else if data := e.Append(append(c.block[:0], blockTypes[as])); len(data) <= c.g.ports.Bus.MaxMessage+block.MessageSlack {
+		f.write(group, data)
+	} else {
+		return c.refuse(e, group)
+	}
+	return nil
+}
+
+// refuse stands in for a message that this bus's receivers could not read.
+func (c *carrying) refuse(e *message.Envelope, group int) error {
+	c.g.warn("a message from another site is larger than bus.max_message", "site", c.site.name, "topic", string(e.Topic))
+	c.Gap([]string{string(e.Topic)}, message.OverLimit)
+	if e.Kind == message.Event {
+		return c.Take(input.Position, &message.Envelope{Kind: message.Event, Topic: e.Topic, Origin: e.Origin, Seq: e.Seq, Base: e.Base}, group)
+	}
+	return c.Take(input.Withdrawn, &message.Envelope{Kind: message.Delete, Topic: e.Topic, Origin: e.Origin, Seq: e.Seq}, group)
+}
+
+func (c *carrying) Gap(patterns []string, cause message.Cause) {
+	(*forwarder)(c).write(station.Everywhere, skipOf(patterns, cause).Append(c.block[:0]))
+}
+
+func (c *carrying) Stage(number uint64, stage stream.Stage) {
+	f := (*forwarder)(c)
+	if number == refreshNumber {
+		f.endRefresh()
+		return
+	}
+	at := slices.IndexFunc(c.errands, func(e *errand) bool { return e.number == number })
+	switch e := c.errands[at]; stage {
+	case stream.ReplayedShort:
+		// Nobody was promised a site's events from before it was first heard of.
+		promised := c.carriage.Continues || !c.firstMark.IsZero() && e.since.After(c.firstMark)
+		if patterns := slices.DeleteFunc(slices.Clone(e.patterns), message.IsSystem); promised && len(patterns) > 0 {
+			c.Gap(patterns, message.LinkLoss)
+		}
+	case stream.Supplied:
+		f.sayCarriage(false)
+		for _, receiver := range slices.Sorted(maps.Keys(e.answers)) {
+			f.write(station.Everywhere, block.Answer{Receiver: receiver, Order: e.answers[receiver]}.Append(c.block[:0]))
+		}
+		c.errands = slices.Delete(c.errands, at, at+1)
+	}
+}
+
+func (c *carrying) Checkpoint(token uint64) {
+	mark, partial := readToken(token)
+	(*forwarder)(c).noteMark(c.g.timeAt(mark), partial)
+	(*forwarder)(c).sayCarriage(false)
+}

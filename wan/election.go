@@ -1,0 +1,138 @@
+package wan
+
+import (
+	"encoding/binary"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway/internal/bus/block"
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/message/wire"
+)
+
+// The gateways of one bus tell each other which sites they reach and forward. One forwards each. They
+// need not agree at once: receivers heed the higher term, and a takeover that was not needed loses nothing.
+
+const (
+	// A new gateway has by then heard the others, and each receiver's patterns and marks.
+	listenTime = 500 * time.Millisecond
+	// A gateway unheard for this long is dead. It is well within the time after which receivers give up its repairs.
+	siblingSilence = time.Second
+	// For this long after its start, snapshots wait for a gateway's links to come up.
+	startPatience = 2 * time.Second
+)
+
+// sibling is another gateway on this bus.
+type sibling struct {
+	node   uint64
+	site   string
+	claims map[uint64]claim // by the site's id
+	heard  time.Duration
+}
+
+type claim struct {
+	term    uint64 // 0 unless it forwards the site
+	reaches bool
+}
+
+func (g *Gateway) notePresence(in input.Input) {
+	if len(in.Payload) == 0 {
+		delete(g.siblings, in.Source)
+		g.nextSweep = g.steady
+		return
+	}
+	r := wire.NewReader(in.Payload[1:])
+	s := &sibling{node: r.Uint64("node"), site: string(r.Bytes("site")), claims: map[uint64]claim{}, heard: g.steady}
+	for r.More() {
+		id := r.Uint64("site")
+		s.claims[id] = claim{r.Uint64("term"), r.Byte("reaches") != 0}
+	}
+	if r.Err() != nil || s.node == g.node {
+		return
+	}
+	if g.siblings[in.Source] = s; s.site != g.config.Site {
+		g.warn("another gateway on this bus has another site name; give both the same gateway.site", "its", s.site, "own", g.config.Site)
+	}
+	if n := g.topology.nodes[s.node]; n != nil {
+		n.sibling = true
+	}
+}
+
+func (g *Gateway) announce() {
+	payload := wire.AppendBytes(binary.BigEndian.AppendUint64([]byte{g.presenceFlags()}, g.node), g.config.Site)
+	for _, s := range g.sites {
+		var term uint64
+		if s.forwarder != nil {
+			term = s.forwarder.carriage.Term
+		}
+		payload = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(payload, s.id), term)
+		payload = append(payload, wire.Flag(s.reachable(), 1))
+	}
+	g.station.Announce(payload, g.steady)
+}
+
+func (g *Gateway) presenceFlags() byte {
+	forwarded := func(name string) bool {
+		s := g.site(name)
+		return name == g.config.Site || s != nil && s.forwarder != nil || g.leader(siteID(name)) != nil || g.onThisBus(name)
+	}
+	if slices.ContainsFunc(g.sites, func(s *site) bool { return s.reachable() && !forwarded(s.name) }) {
+		return block.FlagLacking | block.FlagSoon
+	}
+	unlinked := g.config.Dials && g.topology.self.Seq == 0
+	for s := range g.liveSiblings {
+		unlinked = unlinked && len(s.claims) == 0
+	}
+	if unlinked || slices.ContainsFunc(g.config.Expected, func(name string) bool { return !forwarded(name) }) {
+		return block.FlagLacking | wire.Flag(g.steady < startPatience, block.FlagSoon)
+	}
+	return 0
+}
+
+func (g *Gateway) liveSiblings(yield func(*sibling) bool) {
+	for s := range maps.Values(g.siblings) {
+		if g.steady-s.heard < siblingSilence && !yield(s) {
+			return
+		}
+	}
+}
+
+func (g *Gateway) onThisBus(site string) bool {
+	return slices.ContainsFunc(slices.Collect(g.liveSiblings), func(s *sibling) bool { return s.site == site })
+}
+
+// leader returns the live sibling with the highest term for a site, if any forwards it.
+func (g *Gateway) leader(site uint64) (leader *sibling) {
+	for s := range g.liveSiblings {
+		if term := s.claims[site].term; term > 0 && (leader == nil || term > leader.claims[site].term) {
+			leader = s
+		}
+	}
+	return leader
+}
+
+func (g *Gateway) elect(s *site, forgotten bool) {
+	var best claim
+	if leader := g.leader(s.id); leader != nil {
+		best = leader.claims[s.id]
+	}
+	if f := s.forwarder; f != nil {
+		if forgotten || best.term > f.carriage.Term || g.onThisBus(s.name) {
+			g.ports.Log.Info("no longer forwarding a site", "site", s.name)
+			f.resign()
+		}
+		return
+	}
+	eligible := s.reachable() && !best.reaches && g.steady >= listenTime && !g.onThisBus(s.name)
+	for other := range g.liveSiblings {
+		eligible = eligible && (!other.claims[s.id].reaches || other.node > g.node)
+	}
+	if eligible {
+		// A term is the time in milliseconds, so that it rises over restarts, then part of the node, so that two differ.
+		const nodeBits = 20
+		term := max(uint64(g.now.UnixMilli()), best.term>>nodeBits+1)<<nodeBits | g.node&(1<<nodeBits-1)
+		g.ports.Log.Info("forwarding a site", "site", s.name)
+		g.startForwarder(s, term)
+	}
+}

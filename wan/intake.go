@@ -1,0 +1,206 @@
+package wan
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/stream"
+	"github.com/spillway/spillway/message"
+)
+
+// replayMargin is how far before its mark a feed that resumes looks for events. Another gateway of the far site
+// may have had an event that much sooner than the last, which was waiting for a repair.
+const replayMargin = 3 * time.Second
+
+// span says which events are asked for: all since a time, and any from a little before.
+type span struct{ from, since time.Time }
+
+func resumeAt(mark time.Time) span { return span{mark.Add(-replayMargin), mark} }
+
+// order asks upstream for some patterns.
+type order struct {
+	span
+	number         uint64
+	demands        []*demand
+	values, events []uint64 // the hashes of those that need not be sent
+	request        *request // that it passes on, if any
+	resumes        bool     // it is for all that had been supplied when the last intake ended
+	placed         time.Time
+}
+
+func (o *order) patterns() (patterns []string) {
+	for _, d := range o.demands {
+		if d.branches > 0 {
+			patterns = append(patterns, d.pattern)
+		}
+	}
+	return patterns
+}
+
+// intake fills a feed from one link.
+type intake struct {
+	feed   *feed
+	link   *Link
+	number uint64
+	reader stream.LinkReader
+
+	// Marks count from the replay of the last order that was waiting when the intake began, and take effect once that is supplied.
+	catchUp                   uint64
+	replayed, supplied, swept bool
+	mark                      time.Time
+	lag                       time.Duration // of that, when it came
+}
+
+// follow takes a feed up where it was, whichever link it came by before.
+func (f *feed) follow(l *Link) {
+	f.cutOff(l, "this gateway now takes the site from yours")
+	in := &intake{feed: f, link: l}
+	in.reader.Taker, f.intake = in, in
+	l.follow(in)
+
+	resume := &order{span: resumeAt(f.mark), resumes: true}
+	earliest := f.g.now
+	f.demands.Each(func(d *demand) {
+		if !d.since.IsZero() {
+			if resume.demands = append(resume.demands, d); d.since.Before(earliest) {
+				earliest = d.since
+			}
+		}
+	})
+	if resume.from.Before(earliest) {
+		resume.from = earliest
+	}
+	if resume.since.Before(earliest) {
+		resume.since = earliest
+	}
+	f.engine.Holdings(func(topic string, origin message.Origin, seq uint64, event bool) {
+		if hash := stream.Hash(topic, origin, seq); event {
+			resume.events = append(resume.events, hash)
+		} else {
+			resume.values = append(resume.values, hash)
+		}
+	})
+	waiting := slices.DeleteFunc(f.orders, func(o *order) bool { return o.request == nil })
+	f.orders = nil
+	f.apply(input.RefreshStart, nil)
+	f.place(resume)
+	resume.values, resume.events = nil, nil
+	for _, o := range waiting {
+		f.place(o)
+	}
+	in.catchUp = f.lastOrder
+}
+
+// leave ends the intake. The feed keeps all that it has, and its branches.
+func (f *feed) leave() {
+	f.intake.link.leave(f.intake)
+	f.intake = nil
+	f.engine.RepeatTo(nil)
+}
+
+func (f *feed) place(o *order) {
+	f.lastOrder++
+	if o.number, f.orders = f.lastOrder, append(f.orders, o); o.placed.IsZero() {
+		o.placed = f.g.now
+	}
+	if in := f.intake; in != nil {
+		frames := stream.AppendPatterns(nil, stream.TypeWant, in.number, o.patterns())
+		frames = stream.AppendHeld(stream.AppendHeld(frames, in.number, false, o.values), in.number, true, o.events)
+		from, since := in.link.clock.toPeer(o.from), in.link.clock.toPeer(o.since)
+		in.link.send(stream.AppendNumbers(frames, stream.TypeOrder, in.number, o.number, from, since))
+	}
+}
+
+func (in *intake) Open(topic string) (int, error) {
+	if len(narrow(in.link.terms.Import, topic)) == 0 {
+		return 0, fmt.Errorf("topic %q is not among those imported", topic)
+	}
+	return 0, nil
+}
+
+func (in *intake) Take(as input.Kind, e *message.Envelope, _ int) error {
+	f := in.feed
+	if as == input.Evicted {
+		f.apply(as, e.Topic)
+		return nil
+	}
+	if as == input.Message {
+		in.link.stats.Received++
+	}
+	f.scratch = e.Append(f.scratch[:0])
+	if err := f.engine.Apply(input.Input{Source: 1, Kind: as, Payload: f.scratch}, f.g.now); err != nil {
+		if malformed := new(message.Envelope).Decode(f.scratch); malformed != nil {
+			return malformed
+		}
+		f.g.warn("a message from another site was not taken", "site", f.site, "error", err)
+	}
+	return nil
+}
+
+func (in *intake) Gap(patterns []string, cause message.Cause) { in.feed.skip(patterns, cause) }
+
+func (in *intake) Stage(number uint64, stage stream.Stage) {
+	f := in.feed
+	if len(f.orders) == 0 || number-f.orders[0].number >= uint64(len(f.orders)) {
+		return
+	}
+	o := f.orders[number-f.orders[0].number]
+	switch stage {
+	case stream.Begun:
+		f.engine.RepeatTo(o.request.begin())
+	case stream.Replayed, stream.ReplayedShort:
+		f.engine.RepeatTo(nil)
+		o.request.replayed(stage)
+		if in.replayed = in.replayed || number == in.catchUp; o.resumes && stage == stream.ReplayedShort && o.patterns() != nil {
+			f.g.ports.Log.Warn("a site's window does not reach back to where its events broke off", "site", f.site)
+			f.skip(o.patterns(), message.LinkLoss)
+		}
+	case stream.Supplied:
+		if o == f.orders[0] {
+			in.conclude(o)
+		}
+	}
+}
+
+func (in *intake) conclude(o *order) {
+	f := in.feed
+	for _, d := range o.demands {
+		if d.since.IsZero() {
+			d.since = o.placed
+		}
+	}
+	f.orders[0], f.orders = nil, f.orders[1:]
+	if o.request.supplied(); o.number == in.catchUp {
+		in.supplied = true
+		in.useMark()
+	}
+}
+
+func (in *intake) Checkpoint(token uint64) {
+	if mark, partial := readToken(token); in.replayed && mark != 0 {
+		in.mark, in.feed.partial = in.link.clock.fromPeer(mark), partial
+		in.lag = in.feed.g.now.Sub(in.mark)
+		in.useMark()
+	}
+}
+
+// useMark first lets go of what has not come again, or doubts it while upstream may only lack it.
+func (in *intake) useMark() {
+	f := in.feed
+	if !in.supplied || in.mark.IsZero() {
+		return
+	}
+	switch {
+	case in.swept:
+	case f.partial:
+		f.apply(input.Doubted, nil)
+	default:
+		in.swept = true
+		f.apply(input.RefreshEnd, nil)
+	}
+	if in.mark.After(f.mark) {
+		f.mark = in.mark
+	}
+}

@@ -1,0 +1,207 @@
+package wan_test
+
+import (
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"testing"
+	"time"
+
+	"github.com/spillway/spillway/wan"
+)
+
+var seeds = flag.Uint64("seeds", 12, "how many random histories each property test runs")
+
+// estate is a random topology with a market and desks at each site.
+type estate struct {
+	*world
+	random   *rand.Rand
+	gateways [][]*gateway // by site
+	markets  []*market
+	desks    []*desk // from the start
+	late     []*desk
+}
+
+func newEstate(t *testing.T, seed uint64, gatewaysPerSite func(*rand.Rand) int, config wan.Config) *estate {
+	e := &estate{random: rand.New(rand.NewPCG(seed, 1))}
+	e.world, _ = newWorld(t, seed, []string{"a", "b", "c", "d", "e", "f", "g", "h"}[:2+e.random.IntN(7)]...)
+	e.config = config
+	for i, s := range e.sites {
+		s.Faults.Loss = []float64{0, 0, 0.01}[e.random.IntN(3)]
+		if e.random.IntN(4) == 0 {
+			s.Settings.Groups = append(s.Settings.Groups[:0:0], []string{"trades.>"}, []string{">"})
+		}
+		e.gateways = append(e.gateways, nil)
+		for range gatewaysPerSite(e.random) {
+			g := s.gateway()
+			if e.gateways[i] = append(e.gateways[i], g); len(e.gateways[i]) > 1 {
+				e.link(e.gateways[i][0], g).delay = 0
+			}
+		}
+		if i > 0 {
+			e.join(i, e.random.IntN(i))
+		}
+	}
+	for range e.random.IntN(len(e.sites)) {
+		if a, b := e.random.IntN(len(e.sites)), e.random.IntN(len(e.sites)); a != b {
+			e.join(a, b)
+		}
+	}
+	for _, s := range e.sites {
+		e.desks = append(e.desks, e.randomDesk(s))
+	}
+	e.run(2 * time.Second)
+	for _, s := range e.sites {
+		e.markets = append(e.markets, s.market(6).open(10+e.random.IntN(20)))
+	}
+	return e
+}
+
+// join gives each gateway of two sites a link to one of the other.
+func (e *estate) join(a, b int) {
+	for i := range max(len(e.gateways[a]), len(e.gateways[b])) {
+		wire := e.link(e.gateways[a][i%len(e.gateways[a])], e.gateways[b][i%len(e.gateways[b])])
+		wire.delay = time.Duration(e.random.IntN(60)) * time.Millisecond
+		wire.ends[0].terms = wan.Terms{Cost: e.random.IntN(3), EveryTick: e.random.IntN(4) == 0}
+	}
+}
+
+func (e *estate) randomDesk(s *site) *desk {
+	var patterns []string
+	for range 1 + e.random.IntN(3) {
+		other, symbol := e.sites[e.random.IntN(len(e.sites))].name, fmt.Sprint("s", e.random.IntN(6))
+		choices := []string{">", "trades.>", "md.>", "*." + other + ".>", "*.*." + symbol, "trades." + other + "." + symbol, "md." + other + "." + symbol}
+		patterns = append(patterns, choices[e.random.IntN(len(choices))])
+	}
+	return s.desk(patterns...)
+}
+
+func (e *estate) pass() { e.run(time.Duration(e.random.IntN(2500)) * time.Millisecond) }
+
+func (e *estate) harmLink() {
+	switch wire := e.wires[e.random.IntN(len(e.wires))]; e.random.IntN(4) {
+	case 0:
+		wire.reset()
+	case 1:
+		wire.cut = !wire.cut
+	case 2:
+		end := &wire.ends[e.random.IntN(2)]
+		end.stalled = !end.stalled
+	default:
+		wire.cut = false
+		wire.stall(false)
+	}
+}
+
+// churn starts a desk, or stops one that started late.
+func (e *estate) churn() {
+	switch last := len(e.late) - 1; {
+	case last < 0 || e.random.IntN(2) == 0:
+		e.late = append(e.late, e.randomDesk(e.sites[e.random.IntN(len(e.sites))]))
+		return
+	case e.random.IntN(2) == 0:
+		e.late[0].Leave()
+	default:
+		e.late[0].Kill()
+	}
+	e.late = e.late[1:]
+}
+
+func (e *estate) heal() {
+	for _, wire := range e.wires {
+		wire.cut = false
+		wire.stall(false)
+	}
+	for _, gateways := range e.gateways {
+		for _, g := range gateways {
+			if g.Gateway == nil {
+				g.start()
+			}
+			g.pause(false)
+		}
+	}
+	e.pass()
+	for _, d := range e.desks {
+		d.settleWithin(20*time.Second, false, e.markets...)
+	}
+	for _, d := range e.late {
+		d.settleWithin(20*time.Second, true, e.markets...)
+	}
+}
+
+func (e *estate) requireNoGap() {
+	for _, d := range e.desks {
+		d.requireNoGap()
+	}
+}
+
+func forSeeds(t *testing.T, test func(t *testing.T, seed uint64)) {
+	for seed := range *seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			test(t, seed)
+		})
+	}
+}
+
+func oneOrTwo(random *rand.Rand) int { return 1 + random.IntN(2) }
+
+func TestLinkFaultsWithinTheWindowLoseNothing(t *testing.T) {
+	forSeeds(t, func(t *testing.T, seed uint64) {
+		e := newEstate(t, seed, oneOrTwo, wan.Config{})
+		for range 12 {
+			e.harmLink()
+			e.churn()
+			e.pass()
+		}
+		e.heal()
+		e.requireNoGap()
+	})
+}
+
+func TestOneOfTwoGatewaysMayDieOrPauseAtEachSite(t *testing.T) {
+	forSeeds(t, func(t *testing.T, seed uint64) {
+		e := newEstate(t, seed, func(*rand.Rand) int { return 2 }, wan.Config{})
+		var victims []*gateway // the others keep their sites' windows
+		for _, pair := range e.gateways {
+			victims = append(victims, pair[e.random.IntN(2)])
+		}
+		for range 12 {
+			switch g := victims[e.random.IntN(len(victims))]; {
+			case g.Gateway == nil: // it stays dead, since a new one's window would begin too late for a site that is cut off
+			case g.paused || e.random.IntN(3) == 0:
+				g.pause(!g.paused)
+			case e.random.IntN(2) == 0:
+				g.stop()
+			default:
+				g.kill()
+			}
+			e.churn()
+			e.pass()
+		}
+		e.heal()
+		e.requireNoGap()
+	})
+}
+
+func TestWhateverHappensEachTradeComesOnceOrIsCounted(t *testing.T) {
+	forSeeds(t, func(t *testing.T, seed uint64) {
+		e := newEstate(t, seed, oneOrTwo, wan.Config{Window: 1 << (10 + seed%10)})
+		for range 16 {
+			gateways := e.gateways[e.random.IntN(len(e.gateways))]
+			switch g := gateways[e.random.IntN(len(gateways))]; {
+			case e.random.IntN(2) == 0:
+				e.harmLink()
+			case g.Gateway == nil:
+				g.start()
+			case g.paused || e.random.IntN(3) == 0:
+				g.pause(!g.paused)
+			default:
+				g.kill()
+			}
+			e.churn()
+			e.pass()
+		}
+		e.heal()
+	})
+}
