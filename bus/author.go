@@ -9,7 +9,8 @@ import (
 var ErrAuthorFull = publisher.ErrAuthorFull
 
 // An Author is an origin of its own within a [Publisher]. A program that publishes
-// for others makes one for each, so that their fields never mix. It is safe for concurrent use.
+// for others makes one for each, so that their fields never mix. It is no part of
+// the publisher's [Config.Source]. It is safe for concurrent use.
 type Author struct {
 	publisher *Publisher
 	core      *publisher.Author

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net/netip"
 	"strings"
 	"time"
@@ -45,6 +46,11 @@ type Config struct {
 	URL       string  // udp://GROUP:PORT, with an IPv4 multicast group
 	Interface string  // the name of the one network interface to use
 	Groups    []Group // topics that go to other groups; the first match wins, and the rest use URL
+
+	// Publishers that give one Source name are hot standbys of each other: subscribers get
+	// only the live one with the highest Priority, from 0 to 255. Of equals, the one that started first wins.
+	Source   string
+	Priority int
 
 	TTL  int // one more than the routers that a packet may cross
 	DSCP int // the class of service of every packet, from 0 to 63
@@ -131,6 +137,12 @@ func (c Config) Check() error {
 			check(fmt.Sprintf("Networks[%d]", i), fmt.Errorf("%.80q is not an IPv4 network, such as 10.2.0.0/16", network))
 		}
 	}
+	if c.Source != "" {
+		check("Source", message.CheckSourceName(c.Source))
+	} else if c.Priority != 0 {
+		check("Priority", errors.New("a priority needs a source name"))
+	}
+	check("Priority", between(c.Priority, 0, math.MaxUint8))
 	check("TTL", between(c.TTL, 1, 255))
 	check("DSCP", between(c.DSCP, 0, 63))
 	check("Rate", atLeast(c.Rate, minRate))

@@ -45,6 +45,10 @@ func NewPublisher(c Config) (*Publisher, error) {
 		core: publisher.New(e.settings, e.conn, newRandom(), 0), timer: time.NewTimer(0),
 	}
 	p.close = sync.OnceValue(p.shutDown)
+	if c.Source != "" {
+		p.core.Epoch = e.start.UnixNano()
+		p.core.JoinSource(c.Source, uint8(c.Priority), 0)
+	}
 	p.tick()
 	p.workers.Go(p.sendLoop)
 	p.workers.Go(func() { p.readRequests(p.serve) })
@@ -97,6 +101,8 @@ func (p *Publisher) Delete(topic string) error {
 
 // MarkStale tells subscribers that this publisher's values under a pattern may be out of date,
 // as when it has lost the exchange. Each stays so until an image replaces it, or until MarkLive.
+//
+// With a [Config.Source], the pattern ">" also hands the events over to a standby, until MarkLive of ">" or of [message.Sources].
 func (p *Publisher) MarkStale(pattern string) error { return p.mark(pattern, message.SourceDown) }
 
 // MarkLive tells subscribers that this publisher's values under a pattern are right as they stand.

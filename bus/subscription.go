@@ -72,7 +72,8 @@ type subscriber struct {
 	presenter cache.Presenter
 	snapshot  snapshot
 	deliver   message.Handler
-	now       time.Time // of the last cache tick, which is as exact as the cache needs
+	now       time.Time // at the end of the last batch, which is as exact as the cache needs
+	ticked    time.Time
 	order     uint64    // by which other sites answer
 	synced    time.Time // zero until this site's publishers have been heard
 }
@@ -83,8 +84,9 @@ func newSubscriber(subscription *Subscription, patterns []string, h message.Hand
 		s.index.Put(pattern, true)
 		s.order = max(s.order, s.feed.Want(pattern))
 	}
-	s.cache = cache.New(cache.Config{MaxRecord: s.feed.settings.MaxMessage, Wanted: s.index.Covers, Owed: s.owed}, s)
-	s.snapshot = snapshot{handler: h, closed: &s.closed, caughtUp: s.caughtUp, shown: map[string]bool{}, room: int(s.feed.settings.Window)}
+	limits := &s.feed.settings
+	s.cache = cache.New(cache.Config{MaxRecord: limits.MaxMessage, SilentAfter: limits.SilentAfter, Wanted: s.index.Covers, Owed: s.owed}, s)
+	s.snapshot = snapshot{handler: h, closed: &s.closed, caughtUp: s.caughtUp, shown: map[string]bool{}, room: int(limits.Window)}
 	s.deliver = s.snapshot.deliver
 	return s
 }
@@ -102,8 +104,8 @@ func (s *subscriber) Flush() {
 	if !s.snapshot.ended && !s.synced.IsZero() {
 		s.awaitSites()
 	}
-	if time.Since(s.now) >= time.Second {
-		if s.now = time.Now(); s.cache.Tick(s.now) {
+	if s.now = s.now.Add(time.Since(s.now)); s.now.Sub(s.ticked) >= time.Second {
+		if s.ticked = s.now; s.cache.Tick(s.now) {
 			s.feed.Refresh()
 		}
 	}

@@ -61,7 +61,11 @@ func (in *intake) Changed(change *cache.Change) {
 	t := e.topicOf(change.Topic)
 	var f frame
 	if t.messages++; change.Kind == message.Event {
-		e.remember(t, change.Topic.Name, past{envelope: e.input})
+		envelope := change.Encoded
+		if envelope == nil {
+			envelope = e.input
+		}
+		e.remember(t, change.Topic.Name, past{envelope: envelope})
 		f = e.eventFrame(change.Event)
 	} else {
 		if t.changed, f = e.changing, stateFrame(change); change.Merged > 0 && !e.config.Cache.Transit {

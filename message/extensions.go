@@ -26,6 +26,7 @@ const (
 	TagUser                             // the user who published
 	TagPossibleDuplicate                // no value
 	TagPadding                          // any bytes
+	TagSource                           // see [Extensions.Source]
 )
 
 // All yields each extension in order.

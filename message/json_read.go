@@ -23,7 +23,7 @@ type JSONParser struct {
 
 // Parse reads one message or notice into d, reusing the memory of d.Fields.
 // Keys and the names of kinds may be in any letter case, and a key whose value is null
-// counts as absent. The origin and the sequence are skipped, since only a publisher sets them.
+// counts as absent. The origin, sequence, source and priority are skipped, since only a publisher sets them.
 func (p *JSONParser) Parse(line []byte, d *Delivery) error {
 	p.reset(line)
 	p.keys, p.stale, p.bodies = p.keys[:0], false, 0
@@ -55,7 +55,7 @@ func (p *JSONParser) Parse(line []byte, d *Delivery) error {
 // lineKeys are the keys of a line, the commonest first.
 var lineKeys = []string{
 	"topic", "kind", "time", "fields", "origin", "seq", "text", "base64", "stale", "cause", "notice", "lost", "incomplete",
-	"lasting", "reply_to", "key", "user", "possible_duplicate", "expires", "headers",
+	"lasting", "reply_to", "key", "user", "possible_duplicate", "expires", "headers", "source", "priority",
 }
 
 func (p *JSONParser) key() string {
@@ -88,7 +88,7 @@ func (p *JSONParser) member(key string, d *Delivery) {
 		d.Data, p.bodies = append([]byte{}, p.text()...), p.bodies+1
 	case "base64":
 		d.Data, p.bodies = p.base64(), p.bodies+1
-	case "origin", "seq":
+	case "origin", "seq", "source", "priority":
 		p.raw(`"0`, "a string or a number")
 	case "stale":
 		p.stale = p.flag()

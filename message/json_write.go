@@ -84,6 +84,9 @@ func (e Extensions) appendJSON(dst []byte) []byte {
 			}
 		}
 	}
+	if name, priority, ok := e.Source(); ok {
+		dst = strconv.AppendUint(append(appendMember(dst, `,"source":`, name), `,"priority":`...), uint64(priority), 10)
+	}
 	if expiry, ok := e.Expiry(); ok {
 		dst = appendTime(append(dst, `,"expires":`...), expiry)
 	}

@@ -53,7 +53,8 @@ func (c *Cache) recordFor(from *source, as input.Kind, e *message.Envelope) (*re
 
 func (c *Cache) admit(from *source, as input.Kind, e *message.Envelope) (*record, error) {
 	name := string(e.Topic)
-	if !c.config.Wanted(name) {
+	announces := isAnnouncement(name) // without it a feed could be silenced, so it passes every limit
+	if !announces && !c.config.Wanted(name) {
 		return nil, nil
 	}
 	if err := message.CheckTopic(name); err != nil {
@@ -69,6 +70,9 @@ func (c *Cache) admit(from *source, as input.Kind, e *message.Envelope) (*record
 	case as == input.Release && e.Kind != message.Event,
 		message.IsReserved(name) && !message.IsSystem(name) && (as != input.Message && from.far == nil || e.Kind != message.Event):
 		return nil, nil
+	case announces && e.Kind == message.Event:
+		return nil, nil
+	case announces:
 	case c.stats.Topics >= c.config.Topics:
 		return nil, c.refuse(from, name, fmt.Sprintf("the limit of %d cached topics", c.config.Topics))
 	case c.stats.Bytes+int64(len(e.Body)) > c.config.Bytes*7/8: // the rest is for held topics to grow into
@@ -121,13 +125,17 @@ func (c *Cache) applyEvent(r *record, e *message.Envelope, as input.Kind) {
 	if present {
 		lost--
 	}
-	if lost > 0 {
+	if lost > 0 && !c.standsBy(r) {
 		c.lose(r, lost)
 	}
-	if present {
-		c.change.Topic, c.change.Kind, c.change.Event = r.topic, message.Event, e
-		c.listener.Changed(&c.change)
+	if present && (len(e.Extensions) == 0 || !c.arbitrate(r.topic, e)) {
+		c.deliver(r.topic, e, nil)
 	}
+}
+
+func (c *Cache) deliver(t *Topic, e *message.Envelope, encoded []byte) {
+	c.change.Topic, c.change.Kind, c.change.Event, c.change.Encoded = t, message.Event, e, encoded
+	c.listener.Changed(&c.change)
 }
 
 func (c *Cache) lose(r *record, count uint64) {
@@ -200,6 +208,7 @@ func (c *Cache) write(r *record, e *message.Envelope) message.Kind {
 	if string(e.Extensions) != string(r.Extensions) {
 		r.Extensions = message.Extensions(e.Extensions)
 		r.lasting = r.Extensions.Lasting()
+		c.notePriority(r)
 	}
 	r.Seq, r.Time, r.declared, r.broken = e.Seq, e.Time, e.Stale, message.Live
 	c.recount(r)

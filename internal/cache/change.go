@@ -15,6 +15,8 @@ type Change struct {
 	Topic *Topic
 	Kind  message.Kind
 	Event *message.Envelope // of an event
+	// Encoded is the event in binary form, or nil if that is the input in hand.
+	Encoded []byte
 
 	// Of state, whose new value is Topic.State():
 	Touched  []int32 // the slots that an update touched

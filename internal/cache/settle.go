@@ -19,16 +19,22 @@ func (c *Cache) unlink(r *record) {
 	c.stats.Bytes -= int64(r.memory)
 }
 
+func (c *Cache) assess(r *record) {
+	if r.Stale = r.cause(); r.priority|r.rank != 0 {
+		r.rank = c.rankOf(r)
+	}
+}
+
 // settleOne does what settle would when only r has changed, mostly without looking at the others.
 // If kind is not 0, r has just had a change of that kind.
 func (c *Cache) settleOne(r *record, kind message.Kind) {
-	t, best, was, written := r.topic, r.topic.best, r.Stale, r
+	t, best, was, rank, written := r.topic, r.topic.best, r.Stale, r.rank, r
 	if kind == 0 {
 		written = nil
 	}
-	r.Stale = r.cause()
+	c.assess(r)
 	switch leads := best == nil || r == best || r.beats(best); {
-	case best == nil || best.orphan() || r.released || leads && r.orphan() || r == best && r.Stale != was:
+	case best == nil || best.orphan() || r.released || leads && r.orphan() || r == best && (r.Stale != was || r.rank != rank):
 		c.settle(t, written, kind)
 	case leads:
 		c.show(t, r, written, kind)
@@ -42,7 +48,7 @@ func (c *Cache) settleOne(r *record, kind message.Kind) {
 func (c *Cache) settle(t *Topic, written *record, kind message.Kind) {
 	var best *record
 	for r := t.records; r != nil; r = r.next {
-		if r.Stale = r.cause(); !r.spent() && (best == nil || r.beats(best)) {
+		if c.assess(r); !r.spent() && (best == nil || r.beats(best)) {
 			best = r
 		}
 	}
@@ -60,7 +66,7 @@ func (c *Cache) settle(t *Topic, written *record, kind message.Kind) {
 		c.unlink(best)
 		unlinked++
 	}
-	if t.Vacant() {
+	if t.Vacant() && !c.hides(t) {
 		c.listener.Vacated(t)
 	}
 	for range unlinked {
@@ -72,6 +78,12 @@ func (c *Cache) settle(t *Topic, written *record, kind message.Kind) {
 func (c *Cache) hidesAfar(r *record) bool { return c.config.Transit && r.lasting && !r.released }
 
 func (c *Cache) show(t *Topic, best, written *record, kind message.Kind) {
+	if t.announces {
+		if c.noteAnnouncement(t, best); c.hides(t) {
+			t.best = best
+			return
+		}
+	}
 	stale, buried := message.Live, c.config.Transit && best != nil && best.kind == message.Delete && (!best.orphan() || c.hidesAfar(best))
 	reburied := buried != t.buried || buried && (best != t.best || best == written)
 	if t.best, t.buried = best, buried; best != nil && best.kind == message.Delete {

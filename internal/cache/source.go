@@ -137,6 +137,8 @@ func (c *Cache) settleAll(s *source) {
 			if s.gone {
 				c.release(r)
 			}
+		case t.announces && s.gone:
+			c.drop(r)
 		case !shared[t]:
 			if t.records.next != nil {
 				if shared == nil {

@@ -18,9 +18,10 @@ type Topic struct {
 	// that a listener can keep its own part of each topic in a slice.
 	Index uint32
 
-	pins   int32
-	stale  message.Cause // as last told to the listener
-	buried bool          // in transit: the listener was last told of a delete that a publisher wrote
+	pins      int32
+	stale     message.Cause // as last told to the listener
+	buried    bool          // in transit: the listener was last told of a delete that a publisher wrote
+	announces bool          // it lies under message.Sources
 	// Thousands of clients may write one topic, so nothing walks these for each message.
 	first   *record                    // one origin's, or nil
 	others  map[message.Origin]*record // those of any others
@@ -37,13 +38,15 @@ func (t *Topic) State() *State {
 	return &t.shown.State
 }
 
-// Deletion returns the identity of the newest delete of a topic that has no value.
+// Deletion returns the identity of the newest delete of a topic that has no value, or that of its best source.
 // It is zero if no publisher wrote one, as when stale state expires.
 func (t *Topic) Deletion() State {
 	var newest State
 	for r := t.records; r != nil; r = r.next {
-		if r.kind == message.Delete && r.Time >= newest.Time {
-			newest = State{Origin: r.Origin, Seq: r.Seq, Time: r.Time, Extensions: r.Extensions}
+		if ranked := r == t.best && r.rank != 0; r.kind == message.Delete && (ranked || r.Time >= newest.Time) {
+			if newest = (State{Origin: r.Origin, Seq: r.Seq, Time: r.Time, Extensions: r.Extensions}); ranked {
+				break
+			}
 		}
 	}
 	return newest
@@ -81,6 +84,8 @@ type record struct {
 	place          int32  // in source.records
 	memory         int32  // as last counted
 	released       bool   // a delete that its publisher no longer repeats, or events that are parting
+	priority       uint16 // of state: 0 without a source name, or else one more than its publisher's
+	rank           uint16 // the same while that is healthy, and otherwise 0
 	base           uint64 // of events: the number before the first of their run
 }
 
@@ -99,9 +104,13 @@ func (r *record) cause() message.Cause {
 // orphan reports whether nobody will speak of r again.
 func (r *record) orphan() bool { return r.released || r.source.gone }
 
+// beats is a total order, so that the winner among the winners of each site is the winner among all.
 func (r *record) beats(other *record) bool {
 	if live := r.Stale == message.Live; live != (other.Stale == message.Live) {
 		return live
+	}
+	if r.rank|other.rank != 0 {
+		return outranks(r.rank, r.Origin, other.rank, other.Origin)
 	}
 	return r.newer(other)
 }
@@ -170,7 +179,7 @@ func (t *Topic) unlink(r *record) {
 func (c *Cache) Pin(name string) *Topic {
 	t := c.topics[name]
 	if t == nil {
-		t = &Topic{Name: name, Index: uint32(len(c.topics))}
+		t = &Topic{Name: name, Index: uint32(len(c.topics)), announces: isAnnouncement(name)}
 		if last := len(c.freeIndex) - 1; last >= 0 {
 			t.Index, c.freeIndex = c.freeIndex[last], c.freeIndex[:last]
 		}
@@ -197,7 +206,7 @@ func (c *Cache) add(name string, origin message.Origin, kind message.Kind, from 
 	from.carry(r)
 	c.stats.Topics++
 	c.recount(r)
-	if first {
+	if first && !c.hides(t) {
 		c.listener.Added(t)
 	}
 	return r

@@ -13,6 +13,7 @@ import (
 
 	"github.com/spillway/spillway/bus"
 	"github.com/spillway/spillway/internal/tape"
+	"github.com/spillway/spillway/message"
 )
 
 type pub struct {
@@ -20,6 +21,8 @@ type pub struct {
 	kind, text, file string
 	play             tape.Options
 	hold             bool
+	source           string
+	priority         uint8
 }
 
 func pubCommand() *cobra.Command {
@@ -55,6 +58,8 @@ Through a server, pub succeeds only once every message has been confirmed.`,
 	flags.Float64Var(&p.play.Speed, "speed", 0, "play the file at `X` times its own pace (default flat out)")
 	flags.BoolVar(&p.play.Lasting, "lasting", false, "mark the file's state as good even after pub has exited")
 	flags.BoolVar(&p.hold, "hold", false, "then stay, serving refreshes, until signalled")
+	flags.StringVar(&p.source, "source", "", "be one of the hot standbys that share this `NAME`")
+	flags.Uint8Var(&p.priority, "priority", 0, "of a source's live publishers, only that with the highest `N` is delivered")
 	p.addFlags(command)
 	complete(command, "kind", "event", "image", "update", "delete")
 	return command
@@ -62,7 +67,16 @@ Through a server, pub succeeds only once every message has been confirmed.`,
 
 func (p *pub) run(command *cobra.Command, args []string) error {
 	given := command.Flags().Changed
+	if given("source") {
+		if err := message.CheckSourceName(p.source); err != nil {
+			return fmt.Errorf("--source: %w", err)
+		}
+	}
 	switch {
+	case given("priority") && !given("source"):
+		return errors.New("--priority needs --source")
+	case given("source") && given("server"):
+		return errors.New("--source needs the bus; a server's client cannot be a standby")
 	case given("file") && (len(args) > 0 || given("kind") || given("text")):
 		return errors.New("with --file, each line gives its own topic, kind and body")
 	case given("file"):
@@ -137,6 +151,7 @@ func (p *pub) withOutlet(command *cobra.Command, publish func(outlet) error) err
 	if err != nil {
 		return err
 	}
+	c.Source, c.Priority = p.source, int(p.priority)
 	publisher, err := bus.NewPublisher(c)
 	if err != nil {
 		return failure(err)

@@ -86,6 +86,7 @@ func (s *shard) configure(settings *config.Fanout) {
 		Cache: cache.Config{
 			Topics: limits.CachedTopics, Bytes: share(limits.CachedBytes), MaxRecord: largest,
 			StaleRetention: time.Duration(settings.Server.StaleRetention),
+			SilentAfter:    time.Duration(settings.Bus.SilentAfter), Relay: len(settings.Upstream.URLs) > 0,
 			Wanted: func(topic string) bool {
 				return slices.ContainsFunc(topics, func(pattern string) bool { return message.Match(pattern, topic) })
 			},

@@ -13,7 +13,7 @@ const CAUSES = /** @type {const} */ ([
   'source-down', 'publisher-silent', 'publisher-ended', 'bus-loss', 'disconnected', 'overflow', 'over-limit', 'lagging',
   'link-loss', 'switched',
 ]);
-const Tag = { LASTING: 1, EXPIRES: 2, HEADER: 3, REPLY_TO: 4, KEY: 5, USER: 6, POSSIBLE_DUPLICATE: 7 };
+const Tag = { LASTING: 1, EXPIRES: 2, HEADER: 3, REPLY_TO: 4, KEY: 5, USER: 6, POSSIBLE_DUPLICATE: 7, SOURCE: 9 };
 
 /** @typedef {typeof KINDS[number]} Kind */
 /** @typedef {typeof CAUSES[number] | `code-${number}`} Cause */
@@ -28,6 +28,8 @@ const Tag = { LASTING: 1, EXPIRES: 2, HEADER: 3, REPLY_TO: 4, KEY: 5, USER: 6, P
  * @property {string} [key] the same on each repeat of a message
  * @property {string} [user] who published it; only a server sets this
  * @property {boolean} [possibleDuplicate]
+ * @property {string} [source] the name that its publisher shares with its hot standbys; no client can set this
+ * @property {number} [priority] the publisher's among those
  */
 
 /**
@@ -38,7 +40,7 @@ const Tag = { LASTING: 1, EXPIRES: 2, HEADER: 3, REPLY_TO: 4, KEY: 5, USER: 6, P
  * @property {Cause | null} [stale] why this state may be out of date
  */
 
-/** @typedef {Content & Omit<Extensions, 'user'>} Message */
+/** @typedef {Content & Omit<Extensions, 'user' | 'source' | 'priority'>} Message */
 
 /**
  * @param {Reader} reader
@@ -63,6 +65,7 @@ export function readExtensions(bytes) {
     else if (tag === Tag.REPLY_TO) extensions.replyTo = rest(value);
     else if (tag === Tag.KEY) extensions.key = rest(value);
     else if (tag === Tag.USER) extensions.user = rest(value);
+    else if (tag === Tag.SOURCE && value.more) Object.assign(extensions, { priority: value.byte(), source: rest(value) });
     else if (tag === Tag.EXPIRES && value.end === 8) {
       extensions.expires = Timestamp.fromNanoseconds(BigInt.asIntN(64, BigInt(`0x${value.id()}`)) * 1000n).toDate();
     } else if (tag === Tag.HEADER) {

@@ -18,6 +18,7 @@ type Author struct {
 	Origin message.Origin
 	topics map[string]*topic
 	ended  bool
+	source message.Extensions // of a publisher that has a source name
 	*account
 }
 

@@ -11,6 +11,7 @@ import (
 type Marking struct {
 	pattern string
 	cause   message.Cause
+	whole   bool     // it is of the publisher itself too, which has yet to be said
 	next    []*topic // in each group that is left
 }
 
@@ -22,7 +23,7 @@ func (p *Publisher) StartMarking(pattern string, cause message.Cause) (*Marking,
 	if err := message.CheckPattern(pattern); err != nil {
 		return nil, err
 	}
-	m := &Marking{pattern: pattern, cause: cause}
+	m := &Marking{pattern: pattern, cause: cause, whole: pattern == ">" || pattern == message.Sources}
 	if !message.HasWildcard(pattern) {
 		m.next = append(m.next, p.topics[pattern])
 		return m, nil
@@ -37,6 +38,10 @@ func (p *Publisher) StartMarking(pattern string, cause message.Cause) (*Marking,
 func (p *Publisher) Mark(m *Marking, now time.Duration) error {
 	if p.closing.phase != open {
 		return ErrClosed
+	}
+	if m.whole {
+		m.whole = false
+		p.declare(m.cause, now)
 	}
 	for step := 0; step < stepTopics && !m.Done(); step++ {
 		t := m.next[0]

@@ -16,6 +16,7 @@ import (
 	"github.com/spillway/spillway/internal/bus/pace"
 	"github.com/spillway/spillway/internal/bus/sender"
 	"github.com/spillway/spillway/internal/bus/settings"
+	"github.com/spillway/spillway/message"
 )
 
 // ErrClosed is the error of a write after [Publisher.Close].
@@ -36,6 +37,7 @@ type Publisher struct {
 	refreshBudget pace.Budget
 	closing       closing
 	stats         Stats
+	announcement  message.Envelope // its kind is 0 without a source name
 
 	random     *rand.Rand
 	topicCount int

@@ -44,6 +44,9 @@ func (p *Publisher) continueRefresh(g *group, now time.Duration) {
 			r.next, p.block = t.older, t.value.AppendBody(t.last.Append(append(p.block[:0], block.Message)))
 		}
 		cost := g.Append(p.block, now)
+		if p.block[0] == block.RefreshStart {
+			cost += p.announce(g, now)
+		}
 		p.refreshBudget.Spend(cost, now)
 		sent += cost
 	}

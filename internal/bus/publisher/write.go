@@ -62,11 +62,9 @@ func (p *Publisher) encode(e *message.Envelope, t *topic, m *message.Message, fa
 		return errors.New("a reply must be an event")
 	}
 	e.Time = max(p.lastTime, p.Epoch+int64(now))
-	if m.Extensions != "" {
-		p.extensions = wire.AppendBytes(p.extensions[:0], m.Extensions)
-		r := wire.NewReader(p.extensions)
-		if e.Extensions = message.ReadExtensions(&r); r.Err() != nil {
-			return r.Err()
+	if m.Extensions != "" || t.author.source != "" {
+		if err := p.extend(e, t, m.Extensions); err != nil {
+			return err
 		}
 	}
 	data := e.Append(append(p.block[:0], block.Message))
@@ -90,6 +88,19 @@ func (p *Publisher) encode(e *message.Envelope, t *topic, m *message.Message, fa
 		return t.author.checkRoom(t, e)
 	}
 	return nil
+}
+
+// extend gives e its extensions. Only the publisher says what the source is, and a reply has none: any standby's will do.
+func (p *Publisher) extend(e *message.Envelope, t *topic, given message.Extensions) error {
+	p.extensions = wire.AppendBytes(p.extensions[:0], given)
+	r := wire.NewReader(p.extensions)
+	message.ReadExtensions(&r)
+	if p.extensions = p.extensions[:0]; !message.IsReserved(t.name) {
+		p.extensions = append(p.extensions, t.author.source...)
+	}
+	p.extensions = append(p.extensions, given.Without(message.TagSource)...)
+	e.Extensions = p.extensions
+	return r.Err()
 }
 
 func appendBody(dst []byte, m *message.Message, kind message.Kind) []byte {

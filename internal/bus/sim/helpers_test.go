@@ -28,6 +28,8 @@ type watcher struct {
 	lost    uint64
 	onInput func(input.Input)
 	onState func(*message.Delivery)
+	onEvent func(*message.Delivery)
+	onGap   func(patterns []string, cause message.Cause)
 }
 
 func watch(t *testing.T, network *sim.Network, patterns ...string) *watcher {
@@ -50,7 +52,11 @@ func (w *watcher) Vacated(topic *cache.Topic)                         { delete(w
 func (w *watcher) Lost(_ *cache.Topic, count uint64, _ message.Cause) { w.lost += count }
 func (w *watcher) Synced()                                            { w.note("synced, complete: %t", w.cache.Complete()) }
 
-func (w *watcher) Gap(patterns []string, cause message.Cause) { w.note("gap %s %s", patterns, cause) }
+func (w *watcher) Gap(patterns []string, cause message.Cause) {
+	if w.note("gap %s %s", patterns, cause); w.onGap != nil {
+		w.onGap(patterns, cause)
+	}
+}
 
 func (w *watcher) Changed(change *cache.Change) {
 	w.presenter.Present(change, func(d *message.Delivery) {
@@ -59,7 +65,9 @@ func (w *watcher) Changed(change *cache.Change) {
 			w.note("%s is %s", d.Topic, status(d.Cause))
 		case d.Kind == message.Event:
 			n, _ := d.Fields.Get("n").Int()
-			w.events = append(w.events, n)
+			if w.events = append(w.events, n); w.onEvent != nil {
+				w.onEvent(d)
+			}
 		case w.onState != nil:
 			w.onState(d)
 		default:

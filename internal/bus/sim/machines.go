@@ -19,10 +19,15 @@ type Publisher struct {
 }
 
 // Publisher starts a publisher.
-func (n *Network) Publisher() *Publisher {
+func (n *Network) Publisher() *Publisher { return n.Standby("", 0) }
+
+// Standby starts one of the publishers of a source.
+func (n *Network) Standby(source string, priority uint8) *Publisher {
 	p := &Publisher{Node: n.addNode()}
 	p.machine, p.core = p, publisher.New(n.Settings, p.Node, n.random, n.now)
-	p.core.Epoch = epoch.UnixNano()
+	if p.core.Epoch = epoch.UnixNano(); source != "" {
+		p.core.JoinSource(source, priority, n.now)
+	}
 	p.tick()
 	return p
 }
