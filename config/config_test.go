@@ -4,6 +4,7 @@ import (
 	"os"
 	"path/filepath"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -100,7 +101,8 @@ func TestEveryKeyIsRead(t *testing.T) {
 	assert.Equal(t, Limits{1, 2, 3, 4, 5, 6 << 10, 7000, 8 << 30, Duration(9 * time.Second), Duration(10 * time.Second), 11, Duration(12 * time.Second), 13}, c.Limits)
 
 	for field, value := range reflect.ValueOf(c.Bus.Config()).Fields() {
-		assert.True(t, !value.IsZero() || field.Name == "Logger" || !field.IsExported(), "no key sets bus.Config.%s", field.Name)
+		own := slices.Contains([]string{"Logger", "Source", "Priority"}, field.Name) // of one program, where a file is shared
+		assert.True(t, !value.IsZero() || own || !field.IsExported(), "no key sets bus.Config.%s", field.Name)
 	}
 }
 

@@ -34,8 +34,8 @@ type GatewayLimits struct {
 	CachedBytes  Size `toml:"cached_bytes" zero:"refuse"`
 }
 
-// minSilence leaves room for a handshake over a long distance.
-const minSilence = Duration(300 * time.Millisecond)
+// minSilence is three of the longest interval between a peer's pings.
+const minSilence = Duration(time.Second)
 
 // DefaultGateway returns the settings of a gateway that has no file. Nothing in them reaches beyond loopback.
 func DefaultGateway() *Gateway {

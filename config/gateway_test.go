@@ -93,7 +93,7 @@ exprot = []
 [[link]]
 push = ["a..b"]
 `)
-	require.EqualError(t, err, `f.toml:2: gateway.silence: must be at least 300ms
+	require.EqualError(t, err, `f.toml:2: gateway.silence: must be at least 1s
 f.toml:4: link.url: the scheme "tcp" is not supported; use wan, wan+tls
 f.toml:5: link.exprot: unknown key; did you mean "export"?
 f.toml:6: link.site: a link needs a url to dial, or the site that may dial in
