@@ -4,6 +4,7 @@ import (
 	"sync/atomic"
 	"unsafe"
 
+	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/message"
 )
 
@@ -17,6 +18,21 @@ type snapshot struct {
 	shown    map[string]bool // the topics of which there has been news
 	held     []*message.Delivery
 	room     int // bytes that may yet be held
+
+	// The first value of a source's topic may be a standby's, so it is read from the cache at the end.
+	cache    *cache.Cache
+	deferred map[string]*cache.Topic // pinned
+}
+
+// defers reports whether a change of state is left to the end of the snapshot.
+func (s *snapshot) defers(change *cache.Change) bool {
+	t := change.Topic
+	if change.Kind == message.Image && !s.shown[t.Name] && s.deferred[t.Name] == nil {
+		if _, _, sourced := t.State().Extensions.Source(); sourced {
+			s.deferred[t.Name] = s.cache.Pin(t.Name)
+		}
+	}
+	return change.Kind != message.Event && s.deferred[t.Name] != nil
 }
 
 func (s *snapshot) deliver(d *message.Delivery) {
@@ -39,8 +55,15 @@ func (s *snapshot) end(incomplete bool) {
 	if s.ended {
 		return
 	}
+	var presenter cache.Presenter
+	for _, t := range s.deferred {
+		if t.State() != nil {
+			presenter.Present(&cache.Change{Topic: t, Kind: message.Image}, s.handle)
+		}
+		s.cache.Unpin(t)
+	}
 	held := s.held
-	s.ended, s.shown, s.held = true, nil, nil
+	s.ended, s.shown, s.held, s.deferred = true, nil, nil, nil
 	s.handle(&message.Delivery{Notice: message.NoticeSnapshotEnd, Incomplete: incomplete})
 	for _, d := range held {
 		s.handle(d)

@@ -86,7 +86,10 @@ func newSubscriber(subscription *Subscription, patterns []string, h message.Hand
 	}
 	limits := &s.feed.settings
 	s.cache = cache.New(cache.Config{MaxRecord: limits.MaxMessage, SilentAfter: limits.SilentAfter, Wanted: s.index.Covers, Owed: s.owed}, s)
-	s.snapshot = snapshot{handler: h, closed: &s.closed, caughtUp: s.caughtUp, shown: map[string]bool{}, room: int(limits.Window)}
+	s.snapshot = snapshot{
+		handler: h, closed: &s.closed, caughtUp: s.caughtUp, shown: map[string]bool{}, room: int(limits.Window),
+		cache: s.cache, deferred: map[string]*cache.Topic{},
+	}
 	s.deliver = s.snapshot.deliver
 	return s
 }
@@ -115,7 +118,11 @@ func (s *subscriber) Added(*cache.Topic) {}
 
 func (s *subscriber) Vacated(*cache.Topic) {}
 
-func (s *subscriber) Changed(change *cache.Change) { s.presenter.Present(change, s.deliver) }
+func (s *subscriber) Changed(change *cache.Change) {
+	if s.snapshot.ended || !s.snapshot.defers(change) {
+		s.presenter.Present(change, s.deliver)
+	}
+}
 
 func (s *subscriber) Lost(topic *cache.Topic, count uint64, cause message.Cause) {
 	s.deliver(&message.Delivery{Message: message.Message{Topic: topic.Name}, Notice: message.NoticeGap, Cause: cause, Lost: count})

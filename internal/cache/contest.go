@@ -21,7 +21,7 @@ type contest struct {
 	delivered time.Duration // when that was
 	heard     time.Duration // when the last event of any member came
 
-	// Of the last change of speaker, if there has been one:
+	contested    bool // the speaker has changed; the rest is of the last such change
 	changed      time.Duration
 	cutoff       int64 // the time up to which events had been delivered
 	keyedEarlier bool
@@ -81,7 +81,7 @@ func (c *Cache) speak(m *member, k *contest, t *Topic, e *message.Envelope, enco
 		m.led = e.Time
 	}
 	key, keyed := s.keys.of(m.feed.name, e)
-	if k.changed != 0 {
+	if k.contested {
 		recent := s.clock()-k.changed < overlap
 		byKey := keyed && k.keyedEarlier && s.keys.reachBack(e.Time-int64(overlap))
 		if keyed && s.keys.hasOthers(key, m.origin) || !byKey && recent && e.Time <= k.cutoff {
@@ -102,11 +102,11 @@ func (c *Cache) speak(m *member, k *contest, t *Topic, e *message.Envelope, enco
 // giveFloor makes a member the speaker. The switch of a leader has been reported already, and any other is now.
 func (c *Cache) giveFloor(m *member, k *contest, as role) {
 	if old := k.speaker; old != nil && old != m {
-		if k.changed = m.feed.switched; as != leading || k.role != leading || k.changed == 0 {
+		if k.changed = m.feed.switched; as != leading || k.role != leading {
 			k.changed = c.standby.clock()
 			c.reportSwitch([]string{k.topic})
 		}
-		k.cutoff, k.keyedEarlier = max(k.cutoff, k.last, old.led), k.keyed
+		k.contested, k.cutoff, k.keyedEarlier = true, max(k.cutoff, k.last, old.led), k.keyed
 	}
 	k.speaker, k.role = m, as
 }
