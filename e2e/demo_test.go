@@ -18,10 +18,10 @@ func TestDemoAccountsForEveryMessageWhenInterrupted(t *testing.T) {
 	demo := spillway(t, "demo")
 	url := demo.prints(`Join in: spillway sub --server (\S+) `)[1]
 	spillway(t, "sub", "--server", url, "--count", "1", "trades.>").exits(0)
-	demo.prints(`slow: [\d,]+ updates/s, [1-9][\d,]* merged`)
+	demo.prints(`slow: [\d,]+ updates/s, [1-9][\d,]* merged.* far: [1-9][\d,]* updates/s, [1-9][\d,]* merged`)
 	assert.NotContains(t, demo.signal(syscall.SIGINT).exits(0), "\x1b", "there is no terminal")
 
-	pair := func(pattern string) (numbers [2]int) {
+	row := func(pattern string) (numbers [3]int) {
 		for i, text := range demo.prints(pattern)[1:] {
 			var err error
 			numbers[i], err = strconv.Atoi(strings.ReplaceAll(text, ",", ""))
@@ -29,13 +29,14 @@ func TestDemoAccountsForEveryMessageWhenInterrupted(t *testing.T) {
 		}
 		return numbers
 	}
-	const columns = ` +(\S+) +(\S+)\n`
-	published := pair(`published (\S+) updates and (\S+) trades`)
-	received, merged := pair(`updates received`+columns), pair(`updates merged`+columns)
+	const columns = ` +(\S+) +(\S+) +(\S+)\n`
+	published := row(`published (\S+) updates and (\S+) trades`)
+	received, merged := row(`updates received`+columns), row(`updates merged`+columns)
 	assert.Equal(t, published[0], received[0])
 	assert.Equal(t, published[0], received[1]+merged[1])
-	assert.Equal(t, [2]int{published[1], published[1]}, pair(`trades received`+columns))
-	demo.prints("Both readers ended on the same prices")
+	assert.Equal(t, published[0], received[2]+merged[2])
+	assert.Equal(t, [3]int{published[1], published[1], published[1]}, row(`trades received`+columns))
+	demo.prints("All readers ended on the same prices")
 }
 
 func TestDemoServesThePriceBoardAndAWholeFloorOfInstruments(t *testing.T) {
@@ -48,7 +49,7 @@ func TestDemoServesThePriceBoardAndAWholeFloorOfInstruments(t *testing.T) {
 	assert.Contains(t, page, "<html")
 	await(t, "every book", func() bool { return len(server.snap("md.>")) == 5000 })
 	assert.Contains(t, server.snap("md.demo.ANVIL")[0], `"ask5_size":`)
-	assert.Contains(t, demo.signal(syscall.SIGINT).exits(0), "Both readers ended on the same prices")
+	assert.Contains(t, demo.signal(syscall.SIGINT).exits(0), "All readers ended on the same prices")
 }
 
 func TestDemoEndsByItself(t *testing.T) {
@@ -57,7 +58,7 @@ func TestDemoEndsByItself(t *testing.T) {
 	timed := spillway(t, "demo", "--duration", "300ms")
 	played := spillway(t, "demo", "--file", writeFile(t, "tape.jsonl", tape))
 	broken := spillway(t, "demo", "--file", writeFile(t, "broken.jsonl", tape+"{"))
-	assert.Contains(t, timed.exits(0), "Both readers ended on the same prices")
+	assert.Contains(t, timed.exits(0), "All readers ended on the same prices")
 	assert.Contains(t, played.exits(0), "published 2 updates and 1 trade")
 	broken.exits(1)
 	broken.logs("broken.jsonl:4: ")

@@ -62,6 +62,7 @@ func TestWrongCommandLinesAreRefusedBeforeAnythingIsSent(t *testing.T) {
 		"sub a --max-rate 1 --every-tick" + server:                       "choose one",
 		"snap a --interface lo" + server:                                 "choose one way",
 		"snap a --timeout 0":                                             "more than 0",
+		"demo --bandwidth 10":                                            "at least 1000 bytes",
 		"demo --speed 0":                                                 "more than 0",
 		"demo --duration -1s":                                            "must not be negative",
 		"demo --duration 10":                                             "missing unit",

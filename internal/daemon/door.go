@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -42,7 +43,7 @@ func (d *Door) Listen(listeners []config.Listener, log *NoisyLog) error {
 }
 
 // URLs returns the listeners' addresses, with the ports that they were given.
-func (d *Door) URLs() []string { return d.urls[:len(d.urls):len(d.urls)] }
+func (d *Door) URLs() []string { return slices.Clone(d.urls) }
 
 // Open passes on each connection, with the index of its listener and a context that [Door.Close] ends. Receive must not wait.
 func (d *Door) Open(receive func(ctx context.Context, conn *net.TCPConn, listener int)) {

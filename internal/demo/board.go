@@ -12,43 +12,52 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-// The board is three columns. At their narrowest, with their rules, they fill 79 cells.
+// The board is a column of labels and one for each reader. At their narrowest, with their rules, they fill 79 cells.
 const (
 	symbolWidth     = 8
-	leastTrendWidth = 10
+	leastTrendWidth = 8
 	mostTrendWidth  = 40
 	leastPriceWidth = 9
 	mostPriceWidth  = 12
-	leastRows       = DefaultInstruments // fills 24 lines, so that the figures below stay put while symbols appear
+	leastRows       = DefaultInstruments - 1 // fills 24 lines, so that the figures below stay put while symbols appear
 )
 
 // layout holds the widths for one terminal.
-type layout struct{ trend, price int }
+type layout struct {
+	trend, price int
+	prices       int // of each reader: the bid and the ask, and the last if there is room
+}
 
 func layoutFor(width int) layout {
-	l := layout{leastTrendWidth, leastPriceWidth}
-	l.price = min(l.price+max(0, width-l.width())/12, mostPriceWidth) // the six prices get half of what is spare
+	l := layout{leastTrendWidth, leastPriceWidth, 3}
+	if l.width() > width {
+		l.prices--
+	}
+	l.price = min(l.price+max(0, width-l.width())/(2*readers*l.prices), mostPriceWidth) // the prices get half of what is spare
 	l.trend = min(l.trend+max(0, width-l.width()), mostTrendWidth)
 	return l
 }
 
 func (l layout) label() int { return 1 + symbolWidth + 1 + l.trend + 1 }
-func (l layout) side() int  { return 3*l.price + 1 }
-func (l layout) width() int { return l.label() + 2*(1+l.side()) }
+func (l layout) side() int  { return l.prices*l.price + 1 }
+func (l layout) width() int { return l.label() + readers*(1+l.side()) }
 
 var (
 	bold   = ansi.NewStyle().Bold().Styled
 	faint  = ansi.NewStyle().Faint().Styled
 	accent = ansi.NewStyle().Bold().ForegroundColor(ansi.Cyan).Styled
 	amber  = ansi.NewStyle().Bold().ForegroundColor(ansi.Yellow).Styled
+	violet = ansi.NewStyle().Bold().ForegroundColor(ansi.Magenta).Styled
 	green  = ansi.NewStyle().ForegroundColor(ansi.Green).Styled
 	red    = ansi.NewStyle().ForegroundColor(ansi.Red).Styled
+
+	colours = [readers]func(string) string{accent, amber, violet}
 )
 
 // board lays a frame out as lines.
 type board struct {
-	title, attach, page string
-	previous            map[string]row // for showing which way each price has moved
+	caption
+	previous map[string]row // for showing which way each price has moved
 }
 
 // draw returns the lines of a board in the middle of a screen.
@@ -58,10 +67,10 @@ func (b *board) draw(f frame, width, height int) []string {
 	rows := make([]string, max(0, min(max(len(f.rows), leastRows), height-len(head)-len(foot))))
 	shown := map[string]row{}
 	for i := range rows {
-		if rows[i] = l.columns("", "", ""); i < len(f.rows) {
+		if rows[i] = l.columns("", func(int) string { return "" }); i < len(f.rows) {
 			r, was := f.rows[i], b.previous[f.rows[i].symbol]
 			label := " " + bold(left(r.symbol, symbolWidth)) + " " + sparkline(last(r.trend, l.trend))
-			rows[i], shown[r.symbol] = l.columns(label, l.prices(r.fast, was.fast), l.prices(r.slow, was.slow)), r
+			rows[i], shown[r.symbol] = l.columns(label, func(i int) string { return l.quote(r.quotes[i], was.quotes[i]) }), r
 		}
 	}
 	b.previous = shown
@@ -74,45 +83,49 @@ func (b *board) draw(f frame, width, height int) []string {
 
 func (b *board) head(l layout, f frame) []string {
 	status := fmt.Sprintf(" %s messages/s  %s ", number(f.feedRate), clock(f.elapsed))
-	headings := faint(right("bid", l.price) + right("ask", l.price) + right("last", l.price))
+	headings := right("bid", l.price) + right("ask", l.price) + right("last", l.price)
+	traits := [readers]string{"keeps up", "gets 1 in 10", b.link + " link"}
 	return []string{
-		left(" "+accent("Spillway")+"  "+b.title+faint(" → bus → server → readers"), l.width()-len(status)) + status,
+		left(" "+accent("Spillway")+"  "+b.title+faint(" → two sites → readers"), l.width()-len(status)) + status,
 		l.rule("┬"),
-		l.columns(faint(" Ctrl-C ends"), " "+accent("FAST")+" keeps up", " "+amber("SLOW")+" handles 1 in 10"),
-		l.columns(faint(" symbol   trend"), headings, headings),
+		l.columns(faint(" Ctrl-C ends"), func(i int) string { return " " + colours[i](strings.ToUpper(readerNames[i])) + " " + traits[i] }),
+		l.columns(faint(" symbol   trend"), func(int) string { return faint(headings[:l.prices*l.price]) }),
 	}
 }
 
 func (b *board) foot(l layout, f frame) []string {
 	const rateWidth = len(" 999,999")
 	figures := func(label string, figure func(gauge) string) string {
-		return l.columns(" "+label, right(figure(f.fast), l.side()-1), right(figure(f.slow), l.side()-1))
+		return l.columns(" "+label, func(i int) string { return right(figure(f.gauges[i]), l.side()-1) })
 	}
-	rate := func(g gauge, colour func(string) string) string {
-		return " " + bar(g.updateRate/max(f.feedRate, 1), l.side()-rateWidth-2, colour) + bold(right(number(g.updateRate), rateWidth))
+	rate := func(i int) string {
+		rate := f.gauges[i].updateRate
+		return " " + bar(rate/max(f.feedRate, 1), l.side()-rateWidth-2, colours[i]) + bold(right(number(rate), rateWidth))
 	}
-	moral := "State is merged for the slow reader. Trades never are: they wait in a queue."
-	if f.slow.merged > 0 {
+	moral := "State is merged for SLOW and FAR. Trades never are: they wait in a queue."
+	if f.gauges[slow].merged > 0 {
 		moral = fmt.Sprintf("A queue would have left SLOW about %s behind. It sees the newest prices.", amber(age(f.backlog())))
 	}
 	return []string{
 		l.rule("┼"),
-		l.columns(" updates a second", rate(f.fast, accent), rate(f.slow, amber)),
+		l.columns(" updates a second", rate),
 		figures("updates merged", func(g gauge) string { return bold(number(g.merged)) }),
 		figures("age of prices", func(g gauge) string { return bold(age(g.meanAge)) }),
 		figures("trades", func(g gauge) string { return faint(number(g.lost)+" lost  ") + bold(number(g.trades)) }),
 		l.rule("┴"),
 		" " + moral,
+		" FAR is at a second site. Its link sends trades first, and merges the rest.",
 		faint(" Price board: ") + accent(b.page),
 		faint(" Join in: ") + b.attach,
 	}
 }
 
-func (l layout) prices(now, was quote) string {
+func (l layout) quote(now, was quote) string {
 	if now.stale {
 		return right(amber("stale"), l.side()-1)
 	}
-	return price(now.bid, was.bid, l.price) + price(now.ask, was.ask, l.price) + price(now.last, was.last, l.price)
+	prices := []string{price(now.bid, was.bid, l.price), price(now.ask, was.ask, l.price), price(now.last, was.last, l.price)}
+	return strings.Join(prices[:l.prices], "")
 }
 
 func price(value, previous message.Value, width int) string {
@@ -152,13 +165,17 @@ func bar(share float64, width int, colour func(string) string) string {
 	return colour(strings.Repeat("━", filled)) + faint(strings.Repeat("╌", width-filled))
 }
 
-func (l layout) columns(label, fast, slow string) string {
-	return left(label, l.label()) + faint("│") + left(fast, l.side()) + faint("│") + left(slow, l.side())
+func (l layout) columns(label string, ofReader func(int) string) string {
+	cells := []string{left(label, l.label())}
+	for i := range readers {
+		cells = append(cells, left(ofReader(i), l.side()))
+	}
+	return strings.Join(cells, faint("│"))
 }
 
 func (l layout) rule(joint string) string {
 	side := joint + strings.Repeat("─", l.side())
-	return faint(strings.Repeat("─", l.label()) + side + side)
+	return faint(strings.Repeat("─", l.label()) + strings.Repeat(side, readers))
 }
 
 func left(text string, width int) string {

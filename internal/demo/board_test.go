@@ -23,33 +23,43 @@ func quoteAt(cents int64) quote {
 func busyFrame() frame {
 	return frame{
 		elapsed: 70 * time.Second, published: counts{700_000, 0}, feedRate: 10_000,
-		fast: gauge{tally{counts: counts{700_000, 12}}, 10_000, 150 * time.Microsecond},
-		slow: gauge{tally{counts: counts{70_000, 11}, merged: 630_000}, 1000, 50 * time.Millisecond},
+		gauges: [readers]gauge{
+			{tally{counts: counts{700_000, 12}}, 10_000, 150 * time.Microsecond},
+			{tally{counts: counts{70_000, 11}, merged: 630_000}, 1000, 50 * time.Millisecond},
+			{tally{counts: counts{35_000, 12}, merged: 665_000}, 500, 20 * time.Millisecond},
+		},
 		rows: []row{
-			{symbol: "ANVIL", fast: quoteAt(1050), slow: quoteAt(1049), trend: []float64{1, 2, 3}},
-			{symbol: "東京電力ホール", fast: quoteAt(123456789012), slow: quote{stale: true}},
+			{symbol: "ANVIL", quotes: [readers]quote{quoteAt(1050), quoteAt(1049), quoteAt(1048)}, trend: []float64{1, 2, 3}},
+			{symbol: "東京電力ホール", quotes: [readers]quote{quoteAt(123456789012), {stale: true}}},
 		},
 	}
 }
 
 func TestBoard(t *testing.T) {
-	b := board{title: "a market", attach: "a command", page: "an address"}
+	b := board{caption: caption{title: "a market", link: "32 kB/s", attach: "a command", page: "an address"}}
 	assert.Equal(t, `
- Spillway  a market → bus → server → readers           10,000 messages/s  1:10
-─────────────────────┬────────────────────────────┬────────────────────────────
- Ctrl-C ends         │ FAST keeps up              │ SLOW handles 1 in 10
- symbol   trend      │      bid      ask     last │      bid      ask     last
- ANVIL    ▁▄▇        │    10.50    10.51        · │    10.49    10.50        ·
- 東京電…             │ 1234567… 1234567…        · │                      stale
-─────────────────────┼────────────────────────────┼────────────────────────────
- updates a second    │ ━━━━━━━━━━━━━━━━━━  10,000 │ ━━╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌╌   1,000
- updates merged      │                          0 │                    630,000
- age of prices       │                    0.15 ms │                      50 ms
- trades              │                 0 lost  12 │                 0 lost  11
-─────────────────────┴────────────────────────────┴────────────────────────────
+ Spillway  a market → two sites → readers              10,000 messages/s  1:10
+───────────────────┬───────────────────┬───────────────────┬───────────────────
+ Ctrl-C ends       │ FAST keeps up     │ SLOW gets 1 in 10 │ FAR 32 kB/s link
+ symbol   trend    │      bid      ask │      bid      ask │      bid      ask
+ ANVIL    ▁▄▇      │    10.50    10.51 │    10.49    10.50 │    10.48    10.49
+ 東京電…           │ 1234567… 1234567… │             stale │        ·        ·
+───────────────────┼───────────────────┼───────────────────┼───────────────────
+ updates a second  │ ━━━━━━━━━  10,000 │ ━╌╌╌╌╌╌╌╌   1,000 │ ━╌╌╌╌╌╌╌╌     500
+ updates merged    │                 0 │           630,000 │           665,000
+ age of prices     │           0.15 ms │             50 ms │             20 ms
+ trades            │        0 lost  12 │        0 lost  11 │        0 lost  12
+───────────────────┴───────────────────┴───────────────────┴───────────────────
  A queue would have left SLOW about 63.0 s behind. It sees the newest prices.
+ FAR is at a second site. Its link sends trades first, and merges the rest.
  Price board: an address
- Join in: a command`, regexp.MustCompile(" +\n").ReplaceAllString(ansi.Strip("\n"+strings.Join(b.draw(busyFrame(), 79, 15), "\n")), "\n"))
+ Join in: a command`, regexp.MustCompile(" +\n").ReplaceAllString(ansi.Strip("\n"+strings.Join(b.draw(busyFrame(), 79, 16), "\n")), "\n"))
+}
+
+func TestAWideBoardShowsLastPricesToo(t *testing.T) {
+	for width, count := range map[int]int{105: 0, 106: readers} {
+		assert.Equal(t, count, strings.Count(strings.Join(new(board).draw(busyFrame(), width, 24), "\n"), "last"))
+	}
 }
 
 func TestBoardFitsEveryScreenFromTheUsualUp(t *testing.T) {

@@ -1,4 +1,4 @@
-// Package demo shows a fast and a slow client reading one market, through the real bus and server.
+// Package demo shows a fast, a slow and a far client reading one market, through real buses, servers and gateways.
 package demo
 
 import (
@@ -7,10 +7,11 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"net"
 	"path/filepath"
-	"strings"
+	"slices"
 	"time"
+
+	"github.com/dustin/go-humanize"
 
 	"github.com/spillway/spillway/bus"
 	"github.com/spillway/spillway/client"
@@ -19,7 +20,6 @@ import (
 )
 
 const (
-	group = "239.255.77.254" // not the default bus's, and its port is a free one too
 	// endTopic carries the feed's last message, by which the readers know that they have all of it.
 	endTopic      = "demo.end"
 	frameInterval = 100 * time.Millisecond
@@ -33,29 +33,36 @@ type Options struct {
 	Instruments int           // of the made-up market
 	Speed       float64       // times the feed's own pace
 	Duration    time.Duration // 0 runs until ctx is done or the tape ends
+	Bandwidth   config.Size   // of the link to the second site, a second
 	Logger      *slog.Logger
 }
 
+// The readers.
+const (
+	fast = iota
+	slow
+	far // at the second site
+	readers
+)
+
+var readerNames = [readers]string{"fast", "slow", "far"}
+
 type demo struct {
 	Options
-	feed       feed
-	fast, slow *reader
-	urls       []string // of the server: for the readers, and for browsers
+	feed    feed
+	sites   *sites
+	readers [readers]*reader
 }
 
 // Run shows the demonstration on out, live if that is a terminal, and then writes a summary.
 func Run(ctx context.Context, out io.Writer, o Options) error {
-	settings, err := privateSettings()
+	sites, err := startSites(o.Bandwidth, o.Logger)
 	if err != nil {
 		return err
 	}
-	urls, shutdown, err := startServer(settings, o.Logger)
-	if err != nil {
-		return err
-	}
-	defer shutdown()
+	defer sites.shutdown()
 
-	busConfig := settings.Bus.Config()
+	busConfig := sites.bus.Config()
 	busConfig.Logger = o.Logger
 	publisher, err := bus.NewPublisher(busConfig)
 	if err != nil {
@@ -63,34 +70,20 @@ func Run(ctx context.Context, out io.Writer, o Options) error {
 	}
 	defer publisher.Close()
 
-	d := &demo{Options: o, feed: feed{Publisher: publisher}, fast: newReader("fast"), slow: newReader("slow"), urls: urls}
-	d.slow.limit(slowRate(0))
-	for _, r := range []*reader{d.fast, d.slow} {
-		connection, err := r.connect(urls[0], client.Request{Patterns: []string{">"}, EveryTick: r == d.fast}, o.Logger)
+	d := &demo{Options: o, feed: feed{Publisher: publisher}, sites: sites}
+	for i, url := range [readers]string{sites.url, sites.url, sites.farURL} {
+		d.readers[i] = newReader(readerNames[i])
+		connection, err := d.readers[i].connect(url, client.Request{Patterns: []string{">"}, EveryTick: i == fast}, o.Logger)
 		if err != nil {
 			return err
 		}
 		defer connection.Close()
 	}
-	if !await(func() bool { return d.fast.tally().subscribed && d.slow.tally().subscribed }) {
-		return errors.New("the readers got no snapshot from the server")
+	d.readers[slow].limit(slowRate(0))
+	if !d.awaitAll(func(r *reader) bool { return r.tally().subscribed }) {
+		return errors.New("the readers got no snapshot from the servers")
 	}
 	return d.run(ctx, out)
-}
-
-// privateSettings configures a bus and a server that no other program is using.
-func privateSettings() (*config.Fanout, error) {
-	probe, err := net.ListenUDP("udp4", &net.UDPAddr{IP: net.IPv4(127, 0, 0, 1)})
-	if err != nil {
-		return nil, err
-	}
-	defer probe.Close()
-	settings := config.DefaultFanout()
-	settings.Bus.URL = fmt.Sprintf("udp://%s:%d", group, probe.LocalAddr().(*net.UDPAddr).Port)
-	settings.Admin.Listen = "127.0.0.1:0"
-	settings.Listeners = []config.Listener{{URL: "tcp://127.0.0.1:0"}, {URL: "ws://127.0.0.1:0"}}
-	settings.Server.Loops, settings.Server.Drain = 1, config.Duration(frameInterval)
-	return settings, nil
 }
 
 func (d *demo) run(ctx context.Context, out io.Writer) error {
@@ -102,25 +95,42 @@ func (d *demo) run(ctx context.Context, out io.Writer) error {
 	played := make(chan error, 1)
 	go func() { played <- d.play(ctx) }()
 	meter := newMeter(d, time.Now())
-	err := d.watch(meter, newView(out, d.title(), d.urls[0], strings.Replace(d.urls[1], "ws", "http", 1)+"/"), played)
+	err := d.watch(meter, newView(out, d.caption()), played)
 	elapsed := time.Since(meter.started)
 
-	d.slow.unlimit()
+	d.readers[slow].unlimit()
 	if err != nil && !errors.Is(err, context.Canceled) {
 		return err
 	}
-	if err := d.feed.Event(endTopic, nil); err != nil {
+	return d.finish(out, elapsed)
+}
+
+// finish lets every reader catch up, and writes the summary.
+func (d *demo) finish(out io.Writer, elapsed time.Duration) error {
+	if err := errors.Join(d.feed.Event(endTopic, nil), d.sites.widen()); err != nil {
 		return err
 	}
-	agree := await(func() bool { return d.fast.tally().ended && d.slow.tally().ended && d.fast.holdsSameAs(d.slow) })
-	text := summary(elapsed, d.feed.counts(), d.fast.tally(), d.slow.tally())
-	if agree && len(d.fast.values()) > 0 {
-		text += "Both readers ended on the same prices.\n"
+	agree := d.awaitAll(func(r *reader) bool { return r.tally().ended }) && d.awaitAll(d.readers[fast].holdsSameAs)
+	var tallies [readers]tally
+	for i, r := range d.readers {
+		tallies[i] = r.tally()
 	}
-	if _, err = io.WriteString(out, text); !agree {
+	text := summary(elapsed, d.feed.counts(), tallies)
+	if agree && len(d.readers[fast].values()) > 0 {
+		text += "All readers ended on the same prices.\n"
+	}
+	_, err := io.WriteString(out, text)
+	if !agree {
 		return errors.New("the readers did not end on the same prices")
 	}
 	return err
+}
+
+func (d *demo) caption() caption {
+	return caption{
+		title: d.title(), link: humanize.Bytes(uint64(d.Bandwidth)) + "/s", page: d.sites.page,
+		attach: fmt.Sprintf("spillway sub --server %s --max-rate 1 '>'", d.sites.url),
+	}
 }
 
 func (d *demo) title() string {
@@ -149,7 +159,7 @@ func (d *demo) watch(meter *meter, view view, played <-chan error) error {
 			return err
 		case now := <-frames.C:
 			frame := meter.measure(now)
-			d.slow.limit(slowRate(frame.feedRate))
+			d.readers[slow].limit(slowRate(frame.feedRate))
 			view.show(frame)
 		}
 	}
@@ -157,6 +167,10 @@ func (d *demo) watch(meter *meter, view view, played <-chan error) error {
 
 // slowRate is what the slow reader manages: a tenth of the feed, but enough to see it move.
 func slowRate(feedRate float64) float64 { return max(feedRate/10, 25) }
+
+func (d *demo) awaitAll(condition func(*reader) bool) bool {
+	return await(func() bool { return !slices.ContainsFunc(d.readers[:], func(r *reader) bool { return !condition(r) }) })
+}
 
 func await(condition func() bool) bool {
 	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {

@@ -39,7 +39,7 @@ func (f *feed) counts() counts { return counts{f.updates.Load(), f.trades.Load()
 // market is a random walk of the books of companies that do not exist.
 type market []stock
 
-// DefaultInstruments is as many as fit a small terminal.
+// DefaultInstruments fills a small terminal.
 const DefaultInstruments = 11
 
 func newMarket(instruments int) (m market) {

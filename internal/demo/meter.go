@@ -13,11 +13,11 @@ const (
 
 // frame is all that a view shows at one moment.
 type frame struct {
-	elapsed    time.Duration
-	published  counts
-	feedRate   float64
-	fast, slow gauge
-	rows       []row
+	elapsed   time.Duration
+	published counts
+	feedRate  float64
+	gauges    [readers]gauge
+	rows      []row
 }
 
 // gauge is a reader's totals, and its figures for the last second.
@@ -28,9 +28,9 @@ type gauge struct {
 }
 
 type row struct {
-	symbol     string
-	fast, slow quote
-	trend      []float64 // oldest first
+	symbol string
+	quotes [readers]quote
+	trend  []float64 // oldest first
 }
 
 // meter turns the running totals into frames.
@@ -51,11 +51,15 @@ func (m *meter) measure(now time.Time) frame {
 	f := frame{elapsed: now.Sub(m.started), published: m.demo.feed.counts()}
 	interval := f.elapsed - before.elapsed
 	f.feedRate = float64(f.published.total()-before.published.total()) / interval.Seconds()
-	f.fast = measureReader(m.demo.fast.tally(), before.fast.tally, interval)
-	f.slow = measureReader(m.demo.slow.tally(), before.slow.tally, interval)
-	for _, symbol := range m.demo.fast.firstSymbols(mostRows) {
-		r := row{symbol: symbol, fast: m.demo.fast.quoteOf(symbol), slow: m.demo.slow.quoteOf(symbol)}
-		if price, ok := cmp.Or(r.fast.bid, r.fast.last).Decimal(); ok && m.count%trendFrames == 0 {
+	for i, reader := range m.demo.readers {
+		f.gauges[i] = measureReader(reader.tally(), before.gauges[i].tally, interval)
+	}
+	for _, symbol := range m.demo.readers[fast].firstSymbols(mostRows) {
+		r := row{symbol: symbol}
+		for i, reader := range m.demo.readers {
+			r.quotes[i] = reader.quoteOf(symbol)
+		}
+		if price, ok := cmp.Or(r.quotes[fast].bid, r.quotes[fast].last).Decimal(); ok && m.count%trendFrames == 0 {
 			m.trends[symbol] = last(append(m.trends[symbol], price.Float64()), mostTrendWidth)
 		}
 		r.trend = m.trends[symbol]
@@ -75,7 +79,7 @@ func measureReader(now, before tally, interval time.Duration) gauge {
 
 // backlog estimates how far behind the slow reader would be if its merged updates had been queued.
 func (f frame) backlog() time.Duration {
-	return time.Duration(float64(f.elapsed) * float64(f.slow.merged) / float64(max(1, f.published.total())))
+	return time.Duration(float64(f.elapsed) * float64(f.gauges[slow].merged) / float64(max(1, f.published.total())))
 }
 
 func (c counts) total() uint64 { return c.updates + c.trades }

@@ -18,12 +18,15 @@ type view interface {
 	close()
 }
 
-func newView(out io.Writer, title, url, page string) view {
-	attach := fmt.Sprintf("spillway sub --server %s --max-rate 1 '>'", url)
+// caption is the text that does not change.
+type caption struct{ title, link, attach, page string }
+
+func newView(out io.Writer, c caption) view {
 	if file, ok := out.(*os.File); ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" {
-		return openScreen(file, board{title: title, attach: attach, page: page})
+		return openScreen(file, board{caption: c})
 	}
-	fmt.Fprintf(out, "Spillway demo: %s, over the real bus and server, to a fast and a slow reader.\nPrice board: %s\nJoin in: %s\n", title, page, attach)
+	fmt.Fprintf(out, "Spillway demo: %s, over the real bus and server, to a fast and a slow reader,\nand to a far one at a second site, behind a link of %s.\n", c.title, c.link)
+	fmt.Fprintf(out, "Price board: %s\nJoin in: %s\n", c.page, c.attach)
 	return &plainView{out: out}
 }
 
@@ -36,7 +39,11 @@ type plainView struct {
 func (v *plainView) show(f frame) {
 	if second := f.elapsed.Truncate(time.Second); second > v.shown {
 		v.shown = second
-		fmt.Fprintf(v.out, "%s  feed %s/s | fast: %s | slow: %s\n", clock(second), number(f.feedRate), describe(f.fast), describe(f.slow))
+		fmt.Fprintf(v.out, "%s  feed %s/s", clock(second), number(f.feedRate))
+		for i, g := range f.gauges {
+			fmt.Fprintf(v.out, " | %s: %s", readerNames[i], describe(g))
+		}
+		fmt.Fprintln(v.out)
 	}
 }
 
@@ -46,14 +53,14 @@ func describe(g gauge) string {
 	return fmt.Sprintf("%s updates/s, %s merged, %s old, %s trades", number(g.updateRate), number(g.merged), age(g.meanAge), number(g.trades))
 }
 
-func summary(elapsed time.Duration, published counts, fast, slow tally) string {
+func summary(elapsed time.Duration, published counts, tallies [readers]tally) string {
 	var s strings.Builder
 	fmt.Fprintf(&s, "\nIn %.1f s the feed published %s and %s.\n\n", elapsed.Seconds(),
 		english.Plural(int(published.updates), "update", ""), english.Plural(int(published.trades), "trade", ""))
 	line := func(label string, figure func(tally) string) {
-		fmt.Fprintf(&s, "  %-18s %13s %13s\n", label, figure(fast), figure(slow))
+		fmt.Fprintf(&s, "  %-18s %13s %13s %13s\n", label, figure(tallies[fast]), figure(tallies[slow]), figure(tallies[far]))
 	}
-	fmt.Fprintf(&s, "  %-18s %13s %13s\n", "", "fast reader", "slow reader")
+	fmt.Fprintf(&s, "  %-18s %13s %13s %13s\n", "", "fast reader", "slow reader", "far reader")
 	line("updates received", func(t tally) string { return number(t.updates) })
 	line("updates merged", func(t tally) string { return number(t.merged) })
 	line("trades received", func(t tally) string { return number(t.trades) })

@@ -91,12 +91,12 @@ func (n *node) reload(lines ...string) {
 	require.NoError(n.site.t, n.Reload(settings))
 }
 
-// restart returns a new gateway at the same address.
-func (n *node) restart() *node {
+// restart starts a new gateway at the same address.
+func (n *node) restart() {
 	n.Shutdown()
 	settings := *n.settings
 	settings.Listeners = []config.Listener{{URL: n.url}}
-	return n.site.start(&settings)
+	n.site.start(&settings)
 }
 
 // dial is an entry that dials.
