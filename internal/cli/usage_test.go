@@ -32,6 +32,8 @@ func TestWrongCommandLinesAreRefusedBeforeAnythingIsSent(t *testing.T) {
 		"pub a b=1 --speed 2":          "--speed needs --file",
 		"pub a --file f":               "each line gives its own topic",
 		"pub --file f --speed NaN":     "--speed must be from 0",
+		"pub a b=1 --priority 1":       "--priority needs --source",
+		"pub a b=1 --source a*":        "--source: source name",
 		"pub a b=1 --user ann":         "--user needs --server",
 		"pub a b=1 --server=":          "--server is empty",
 		"pub a b=1" + strings.Replace(server, "//", "//ann:hunter2@", 1): "takes no user or password",
