@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"strconv"
 	"time"
+	"unicode/utf8"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -21,19 +23,17 @@ type Metrics struct {
 // NewMetrics returns one that sends to a collector's channel.
 func NewMetrics(out chan<- prometheus.Metric) Metrics { return Metrics{out: out} }
 
-// Of returns one whose values have a label.
+// Of returns one whose values have a label. A peer may have chosen it, so one that is not UTF-8 is quoted.
 func (m Metrics) Of(label, value string) Metrics {
+	if !utf8.ValidString(value) {
+		value = strconv.Quote(value)
+	}
 	return Metrics{m.out, prometheus.Labels{label: value}}
 }
 
-// Send sends a value under its whole name. One whose label is not text fails the page, not the server.
+// Send sends a value under its whole name.
 func (m Metrics) Send(kind prometheus.ValueType, name, help string, value float64) {
-	description := prometheus.NewDesc(Prefix+name, help, nil, m.labels)
-	metric, err := prometheus.NewConstMetric(description, kind, value)
-	if err != nil {
-		metric = prometheus.NewInvalidMetric(description, err)
-	}
-	m.out <- metric
+	m.out <- prometheus.MustNewConstMetric(prometheus.NewDesc(Prefix+name, help, nil, m.labels), kind, value)
 }
 
 // Counter sends a count that only grows, and adds _total to its name.

@@ -110,6 +110,7 @@ func TestBadInputIsRefusedWhileAnotherLinkCarriesOn(t *testing.T) {
 	atHub := hub.gateway("silence = '3s'").reaches()
 	good.gateway(dial(atHub.url)).reaches("hub")
 	feed, w := hub.source(), good.watch("trades.>")
+	admitted := (&stream.Peer{Version: stream.Version, Node: 1, Site: "other"}).Append(stream.Hello{Version: stream.Version}.Append(nil))
 	for _, c := range []struct {
 		data         []byte
 		code         stream.Code
@@ -118,6 +119,7 @@ func TestBadInputIsRefusedWhileAnotherLinkCarriesOn(t *testing.T) {
 		{stream.Hello{Version: 0}.Append(nil), stream.CodeVersion, "version 0", "version"},
 		{(&stream.Peer{Version: 2, Site: "future"}).Append(stream.Hello{Version: 2}.Append(nil)), stream.CodeVersion, "version 2", "version"},
 		{[]byte{0, 0}, stream.CodeMalformed, "no type", "malformed"},
+		{append(admitted, 0, 0xff, 0xff, 0xff, 0xff, 0x7f), stream.CodeMalformed, "longer than the limit", "malformed"},
 		{[]byte("GET / HTTP/1.1\r\n" + strings.Repeat("a", 100_000)), stream.CodeMalformed, "not the stream protocol", "malformed"},
 		{nil, stream.CodeSilent, "3s", "handshake"},
 	} {

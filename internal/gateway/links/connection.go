@@ -4,6 +4,7 @@ package links
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -139,6 +140,9 @@ func (c *connection) write() {
 func plain(err error) error {
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
 		return errHungUp
+	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok && !lookup.IsNotFound {
+		return fmt.Errorf("the look-up of %s has failed", lookup.Name)
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Net != "" {
 		return op.Err

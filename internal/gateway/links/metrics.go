@@ -5,7 +5,6 @@ package links
 import (
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spillway/spillway/internal/admin"
@@ -86,7 +85,7 @@ func (l *Links) Collect(m admin.Metrics) {
 		m.Counter("dial_failures", "Attempts that led to no link.", d.failures)
 	}
 	for _, site := range s.Sites {
-		m := m.Of("site", strings.ToValidUTF8(site.Name, "?"))
+		m := m.Of("site", site.Name)
 		m.Flag("site_reachable", "Whether there is a path to the site.", site.Reachable)
 		m.Flag("site_forwarding", "Whether this gateway puts the site's topics on the bus.", site.Forwarding)
 		m.Seconds("site_lag", "How far behind the site's topics are.", site.Lag)
