@@ -83,8 +83,11 @@ func (c *Cache) speak(m *member, k *contest, t *Topic, e *message.Envelope, enco
 	key, keyed := s.keys.of(m.feed.name, e)
 	if k.contested {
 		recent := s.clock()-k.changed < overlap
-		byKey := keyed && k.keyedEarlier && s.keys.reachBack(e.Time-int64(overlap))
-		if keyed && s.keys.hasOthers(key, m.origin) || !byKey && recent && e.Time <= k.cutoff {
+		cutoff := k.cutoff
+		if keyed && k.keyedEarlier && s.keys.reachBack(e.Time-int64(overlap)) { // the keys can tell, so the time need only be roughly right
+			cutoff -= int64(overlap)
+		}
+		if keyed && s.keys.hasOthers(key, m.origin) || recent && e.Time <= cutoff {
 			return
 		}
 		if recent || e.Time <= k.cutoff+int64(overlap) {

@@ -109,6 +109,24 @@ func (c *Cache) ageReserves(f *feed) {
 	c.reportSwitch(missed)
 }
 
+// passOver drops a member's events up to the last on each topic whose key has been delivered.
+// Any of those that were not, such as one from just before this cache began, would come out of order.
+func (c *Cache) passOver(m *member) {
+	s, events, reached := &c.standby, m.reserve.events, map[*contest]bool{}
+	for at, event := range slices.Backward(events) {
+		if k := event.contest; k.keyed && !reached[k] {
+			_ = s.event.DecodeHead(event.encoded) // it was checked when it came
+			key, keyed := s.keys.of(m.feed.name, &s.event)
+			reached[k] = keyed && s.keys.hasOthers(key, m.origin)
+		}
+		if reached[event.contest] {
+			s.count(m, -event.memory())
+			events[at] = reserved{}
+		}
+	}
+	m.reserve.events = slices.DeleteFunc(events, func(event reserved) bool { return event.contest == nil })
+}
+
 // deliverReserved takes a member's events on some topics out of its reserve.
 func (c *Cache) deliverReserved(m *member, chosen func(*contest) bool) {
 	m.reserve.events = slices.DeleteFunc(m.reserve.events, func(event reserved) bool {

@@ -142,6 +142,7 @@ func (f *feed) longestHealthy(best *member, reach time.Duration) *member {
 
 func (c *Cache) install(leader *member) {
 	leader.feed.leader = leader
+	c.passOver(leader)
 	c.deliverReserved(leader, func(*contest) bool { return true })
 }
 

@@ -77,6 +77,13 @@ func TestOnlyTheLastCacheChoosesAmongEvents(t *testing.T) {
 	}
 }
 
+func TestAFullCacheStillHearsAnnouncements(t *testing.T) {
+	r := newRecorder(t, cache.Config{Topics: 1})
+	r.take(sourced(message.Image, "md", 1, 1))
+	r.take(sourced(message.Image, message.SourceTopic("xnas", 1), 1, 1))
+	require.Equal(t, 2, r.Stats().Topics)
+}
+
 func TestTheWinnerAmongEachSitesWinnersIsTheWinnerAmongAll(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	winner := func(images []message.Envelope) message.Origin {

@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
-import { encodeEnvelope } from '../client/envelope.js';
+import { encodeEnvelope, readExtensions } from '../client/envelope.js';
 import { columnsOf } from '../client/fields.js';
 import { Decimal, escapeSegment, Fields, Float, Timestamp, unescapeSegment } from '../client/index.js';
 import { readRecord, writeRecord } from '../client/record.js';
@@ -98,4 +98,8 @@ test('names are checked and compared as the server does', () => {
   assert.throws(() => checkName('topic', 'a.*'), /only a pattern/);
   const pairs = [['a.*', '*.b'], ['a.>', 'a.b.c'], ['a.>', 'a'], ['>', '_inbox.x'], ['a.b', 'a.c']];
   assert.deepEqual(pairs.map(([a, b]) => overlap(a, b)), [true, true, false, false, false]);
+});
+
+test('a source has a priority and a name', () => {
+  assert.deepEqual(readExtensions(Uint8Array.of(9, 3, 200, 0x66, 0x78, 7, 0)), { source: 'fx', priority: 200, possibleDuplicate: true });
 });

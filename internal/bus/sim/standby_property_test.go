@@ -68,7 +68,7 @@ func (x *exchange) startListener(seat int) {
 			require.False(x.t, x.keyed, "trade %d came twice in spite of its key", n)
 			require.True(x.t, told && isMarked(d), "trade %d came twice without a word", n)
 		}
-		if last, any := l.last[d.Topic]; any && n > last+int64(len(tradeTopics)) {
+		if last, begun := l.last[d.Topic]; begun && n > last+int64(len(tradeTopics)) {
 			l.skipped++
 			require.True(x.t, told, "the trades between %d and %d were skipped without a word", last, n)
 		}

@@ -144,6 +144,16 @@ func TestKeysLoseNothingOfABackupThatIsAhead(t *testing.T) {
 	require.Equal(t, upTo(10), h.events)
 }
 
+func TestASwitchBringsNoTradeFromBeforeTheLastThatWasDelivered(t *testing.T) {
+	h := newHotPair(t, sim.New(1))
+	h.keyed = true
+	h.trade(0, 1, h.backup)
+	h.trade(1, 3, h.primary, h.backup)
+	h.primary.Close()
+	h.trade(3, 5, h.backup)
+	require.Equal(t, upTo(5)[1:], h.events)
+}
+
 func TestAPrimaryThatComesBackIsPassedOverWhileItCatchesUp(t *testing.T) {
 	h := newHotPair(t, sim.New(1))
 	h.trade(0, 10, h.backup, h.primary)
