@@ -1,4 +1,4 @@
-# `make test` needs only Go. `make interop` also needs Linux, root, tshark, nft, ip, openssl, node and the tapes.
+# `make test` needs only Go. `make interop` also needs Linux, root, /dev/net/tun, tshark, nft, ip, tc, openssl, node and the tapes.
 
 TAPES    ?= ../shared/data/tape
 FUZZTIME ?= 10s

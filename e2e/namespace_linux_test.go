@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"os"
 	"runtime"
 	"strconv"
 	"strings"
@@ -20,6 +21,21 @@ func isolate(t *testing.T) {
 	run(t, "ip link set lo up")
 }
 
+// host is such a network, to which the goroutine can come back.
+type host struct{ namespace *os.File }
+
+func newHost(t *testing.T) host {
+	isolate(t)
+	namespace, err := os.Open("/proc/thread-self/ns/net")
+	require.NoError(t, err)
+	t.Cleanup(func() { namespace.Close() })
+	return host{namespace}
+}
+
+func (h host) enter(t *testing.T) {
+	require.NoError(t, unix.Setns(int(h.namespace.Fd()), unix.CLONE_NEWNET))
+}
+
 func run(t *testing.T, commandLine string) *process {
 	t.Helper()
 	words := strings.Fields(commandLine)
@@ -31,16 +47,22 @@ func run(t *testing.T, commandLine string) *process {
 // separatePackets has the kernel cut up a segmented send before nftables and tshark see it. Otherwise they take it for one packet.
 func separatePackets(t *testing.T) { run(t, "ip link set lo gso_max_segs 1") }
 
+func addChain(t *testing.T, name, hook string) {
+	run(t, "nft add table inet test ; add chain inet test "+name+" { type filter hook "+hook+" priority 0 ; }")
+}
+
 // addRule adds an nftables rule that has a counter, and returns a way to read that.
 func addRule(t *testing.T, hook, rule string) (packets func() int) {
-	run(t, "nft add table inet test")
-	run(t, "nft add chain inet test "+hook+" { type filter hook "+hook+" priority 0 ; }")
+	addChain(t, hook, hook)
 	run(t, "nft add rule inet test "+hook+" "+rule)
-	return func() int {
-		count, err := strconv.Atoi(run(t, "nft list chain inet test "+hook).prints(`counter packets (\d+)`)[1])
-		require.NoError(t, err)
-		return count
-	}
+	return func() int { return counted(t, hook) }
+}
+
+// counted reads the first counter of a chain.
+func counted(t *testing.T, chain string) int {
+	count, err := strconv.Atoi(run(t, "nft list chain inet test "+chain).prints(`counter packets (\d+)`)[1])
+	require.NoError(t, err)
+	return count
 }
 
 // dropATenth drops data, heartbeats, requests and repairs alike.

@@ -88,9 +88,12 @@ func startRelay(t *testing.T, upstream []string, lines ...string) *server {
 	return awaitServer(start(t, program(t, "fanout"), "--config", writeFile(t, "relay.toml", settings)))
 }
 
-func awaitServer(p *process) *server {
+func awaitServer(p *process) *server { p.t.Helper(); return awaitReady(p, "tcp") }
+
+// awaitReady takes the scheme of the listener that is to be the server's url.
+func awaitReady(p *process, scheme string) *server {
 	p.t.Helper()
-	s := &server{process: p, url: p.logs(`msg=listening url=(tcp://\S+)\s`)[1], admin: p.logs(`msg=listening url=http://(\S+)\s`)[1]}
+	s := &server{process: p, url: p.logs(`msg=listening url=(` + scheme + `://\S+)\s`)[1], admin: p.logs(`msg=listening url=http://(\S+)\s`)[1]}
 	await(p.t, "/readyz", func() bool {
 		status, _ := s.get("/readyz")
 		return status == http.StatusOK
@@ -150,17 +153,29 @@ func (s *server) get(path string) (status int, body string) {
 // metric returns the value of a series, which is given with its labels.
 func (s *server) metric(series string) float64 {
 	s.t.Helper()
+	value, found := s.findMetric(series)
+	require.True(s.t, found, "/metrics has no %s", series)
+	return value
+}
+
+func (s *server) findMetric(series string) (value float64, found bool) {
+	s.t.Helper()
 	_, page := s.get("/metrics")
 	match := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(series) + ` (\S+)$`).FindStringSubmatch(page)
-	require.NotNil(s.t, match, "no %s in\n%s", series, page)
+	if match == nil {
+		return 0, false
+	}
 	value, err := strconv.ParseFloat(match[1], 64)
 	require.NoError(s.t, err)
-	return value
+	return value, true
 }
 
 func (s *server) awaitMetric(series string, value float64) {
 	s.t.Helper()
-	await(s.t, fmt.Sprint(series, " to be ", value), func() bool { return s.metric(series) == value })
+	await(s.t, fmt.Sprint(series, " to be ", value), func() bool {
+		got, found := s.findMetric(series)
+		return found && got == value
+	})
 }
 
 const snapshotEnd = `{"notice":"snapshot-end"}`

@@ -21,9 +21,10 @@ import (
 type record map[string]json.RawMessage
 
 type line struct {
-	Topic, Kind, Notice string
-	Stale, Incomplete   bool
-	Fields              record
+	Topic, Kind, Notice, Cause string
+	Lost                       int
+	Stale, Incomplete          bool
+	Fields                     record
 }
 
 func parseLines(t *testing.T, text string) (all []line) {
@@ -37,11 +38,13 @@ func parseLines(t *testing.T, text string) (all []line) {
 
 func tapePath(name string) string { return filepath.Join(os.Getenv("SPILLWAY_TAPES"), name) }
 
-func readTape(t *testing.T, name string) []line {
+func tapeText(t *testing.T, name string) string {
 	text, err := os.ReadFile(tapePath(name))
 	require.NoError(t, err, "SPILLWAY_TAPES names the folder of the tapes")
-	return parseLines(t, string(text))
+	return string(text)
 }
+
+func readTape(t *testing.T, name string) []line { return parseLines(t, tapeText(t, name)) }
 
 // books are records by topic.
 type books map[string]record
@@ -104,10 +107,19 @@ func (m *market) awaitEnd(reader *process) {
 	})
 }
 
+// follow applies a change to the books that a reader holds. The result must be one that existed, and later than the last.
+func (m *market) follow(t *testing.T, name string, held books, change line) {
+	before := version{change.Topic, string(held[change.Topic]["rpt_seq"])}
+	book := held.apply(change)
+	v := version{change.Topic, string(book["rpt_seq"])}
+	require.Equal(t, m.history[v], book, "%s holds a torn book at %v", name, v)
+	require.Greater(t, m.place[v], m.place[before], "%s went back or stood still at %v", name, v)
+}
+
 // check replays all that a reader printed, and returns the number of changes of books in it.
 func (m *market) check(t *testing.T, name string, reader *process) (changes int) {
 	m.awaitEnd(reader)
-	held, reached := books{}, map[string]int{}
+	held := books{}
 	var trades []line
 	var notices []line
 	for _, l := range parseLines(t, reader.stdout.String()) {
@@ -118,11 +130,7 @@ func (m *market) check(t *testing.T, name string, reader *process) (changes int)
 		case l.Kind == "event":
 			trades = append(trades, l)
 		default:
-			book := held.apply(l)
-			v := version{l.Topic, string(book["rpt_seq"])}
-			require.Equal(t, m.history[v], book, "%s holds a torn book at %v", name, v)
-			require.Greater(t, m.place[v], reached[l.Topic], "%s went back or stood still at %v", name, v)
-			reached[l.Topic] = m.place[v]
+			m.follow(t, name, held, l)
 			changes++
 		}
 	}
