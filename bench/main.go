@@ -99,6 +99,7 @@ func parseFlags() (p plan, err error) {
 	if p.Systems, err = choose("-systems", *systems, systemNames); err != nil {
 		return p, err
 	}
+	p.Systems = slices.DeleteFunc(p.Systems, func(system string) bool { return !entersAny(system, p.Loads) })
 	if slices.ContainsFunc(p.Loads, func(name string) bool { return strings.Contains(name, "bytes") }) {
 		if _, err := os.Stat(tapePath(p.Data)); err != nil {
 			return p, fmt.Errorf("the bytes loads need a tape; set -data, or leave them out of -loads: %w", err)
@@ -108,6 +109,13 @@ func parseFlags() (p plan, err error) {
 		err = os.MkdirAll(p.Profiles, 0o755)
 	}
 	return p, err
+}
+
+// entersAny reports whether a system takes part in any of some loads, and so has to be installed.
+func entersAny(system string, loads []string) bool {
+	return slices.ContainsFunc(allLoads(0, 0), func(l load) bool {
+		return slices.Contains(loads, l.Name) && slices.ContainsFunc(l.Entrants, func(e entrant) bool { return e.System == system })
+	})
 }
 
 const (
