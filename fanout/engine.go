@@ -160,7 +160,10 @@ func (e *Engine) Tick(now time.Time) (refresh bool) {
 		c.announceCompletion()
 	}
 	e.changing = e.position + 1 // what changes now is in no checkpoint so far
-	return e.cache.Tick(now)
+	if refresh = e.cache.Tick(now); e.cache.Switching() {
+		e.lastGap = e.never() // another engine with the same input may switch at another position
+	}
+	return refresh
 }
 
 // Flush writes to the clients that have waited longest. It stops after a number

@@ -170,9 +170,9 @@ func (e *Engine) Remembers(since time.Time) bool {
 	return int64(since.Sub(e.began)) > e.horizon(nil).time
 }
 
-// Replay queues the events under some patterns that have come since a time, and after those that are held.
-func (r *Replica) Replay(patterns []string, since time.Time, held Holder) {
-	e, start := r.engine, int64(since.Sub(r.engine.began))
+// Replay queues the events under some patterns that came from one time to another, and after those that are held.
+func (r *Replica) Replay(patterns []string, from, to time.Time, held Holder) {
+	e, start, end := r.engine, int64(from.Sub(r.engine.began)), int64(to.Sub(r.engine.began))
 	r.emptyLane()
 	var missed []found
 	var reached []message.Origin
@@ -194,7 +194,9 @@ func (r *Replica) Replay(patterns []string, since time.Time, held Holder) {
 					continue
 				}
 			}
-			missed = append(missed, found{at, w.channel})
+			if entry.time <= end {
+				missed = append(missed, found{at, w.channel})
+			}
 		}
 	})
 	r.enqueueFound(missed, r.view)
@@ -207,20 +209,18 @@ func (e *Engine) RepeatTo(r *Replica) { e.repeatTo = r }
 func (in *intake) Passed(cached *cache.Topic, as input.Kind, last *message.Envelope) {
 	e := (*Engine)(in)
 	t, change, f := e.topicOf(cached), cache.Change{Topic: cached, Kind: message.Event, Event: last}, frame{kind: frameLost}
-	watchers := t.watchers
-	switch as {
-	case input.Message:
-		at := slices.IndexFunc(watchers, func(w watcher) bool { return e.repeatTo != nil && w.client == e.repeatTo.slot })
-		if at < 0 {
-			return
-		}
-		watchers, f.kind = watchers[at:at+1], frameEvent
-	case input.Release:
+	if as == input.Message {
+		f.kind = frameEvent
+	} else if as == input.Release {
 		change.Kind, e.body = message.Delete, last.Append(e.body[:0])
 		e.remember(t, cached.Name, past{envelope: e.body, ended: true})
 	}
-	if len(watchers) > 0 {
-		e.spread(watchers, &f, &change)
+	for i, w := range t.watchers {
+		// A position that an earlier order brings must not overtake a replay. The batch will be told it later.
+		replaying := e.repeatTo != nil && w.client == e.repeatTo.slot
+		if as == input.Message && replaying || as != input.Message && (!replaying || w.flags&inSnapshot == 0) {
+			e.spread(t.watchers[i:i+1], &f, &change)
+		}
 	}
 }
 

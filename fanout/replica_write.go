@@ -25,11 +25,12 @@ type sending struct {
 
 // mark is a frame with a place among the events.
 type mark struct {
-	after uint64
-	frame []byte
+	after  uint64
+	traces int // that go before it, once it is due
+	frame  []byte
 }
 
-// trace is the position of the last event of a strand that a full queue has dropped. It is older than all that is queued.
+// trace is the position of the last event of a strand that a full queue has dropped.
 type trace struct {
 	strand
 	position []byte
@@ -50,7 +51,7 @@ func (r *Replica) Mark(frame []byte) {
 }
 
 func (r *Replica) mark(frame []byte) {
-	r.marks.push(mark{r.passed.queued + uint64(r.queue.len()), frame})
+	r.marks.push(mark{r.passed.queued + uint64(r.queue.len()), -1, frame})
 }
 
 // Describe has the state and the positions of a batch written, and then a whole frame. A value that is held is only confirmed.
@@ -116,7 +117,10 @@ func (w *writer) writeReplica() {
 			continue
 		}
 		w.writeNotice()
-		if r.turn++; r.batches.len() > 0 && r.turn%eventsPerState == 0 || !w.writeEvent() {
+		if r.turn++; r.turn%eventsPerState == 0 {
+			w.writeTrace()
+		}
+		if r.batches.len() > 0 && r.turn%eventsPerState == 0 || !w.writeEvent() {
 			w.writeStateOfReplica()
 		}
 		w.writeCheckpoint()
@@ -125,19 +129,32 @@ func (w *writer) writeReplica() {
 
 // writeEvent writes the next of all that keeps its order with the events, and reports whether there was any.
 func (w *writer) writeEvent() bool {
-	switch r := w.replica; {
-	case r.traces.len() > 0:
-		trace := r.traces.pop()
-		deleteFrom(&r.traced, trace.strand)
-		if trace.tally.queued--; trace.tally.number != 0 {
-			w.send(trace.tally.number, trace.position)
-			w.reviewIfVacant(w.watcher(trace.tally.number))
-			w.forgetIfIdle(trace.tally)
-		}
-	case r.marks.len() > 0 && r.marks.front().after <= w.passed.queued:
+	r := w.replica
+	if r.marks.len() == 0 || r.marks.front().after > w.passed.queued {
+		return w.writeQueued() || w.writeTrace()
+	}
+	m := r.marks.front()
+	if m.traces < 0 {
+		m.traces = r.traces.len()
+	}
+	if m.traces--; m.traces < 0 || !w.writeTrace() {
 		w.buffer = append(w.buffer, r.marks.pop().frame...)
-	default:
-		return w.writeQueued()
+	}
+	return true
+}
+
+// writeTrace has few turns: in a queue that goes on overflowing, later events make most traces needless.
+func (w *writer) writeTrace() bool {
+	r := w.replica
+	if r.traces.len() == 0 {
+		return false
+	}
+	trace := r.traces.pop()
+	deleteFrom(&r.traced, trace.strand)
+	if trace.tally.queued--; trace.tally.number != 0 {
+		w.send(trace.tally.number, trace.position)
+		w.reviewIfVacant(w.watcher(trace.tally.number))
+		w.forgetIfIdle(trace.tally)
 	}
 	return true
 }

@@ -101,9 +101,22 @@ func (v *Value) Read(r *wire.Reader) {
 	}
 }
 
+// IsVarint reports whether a value that starts with a byte has one signed varint after that, as most prices and sizes do.
+func IsVarint(tag byte) bool { return tag == tagInt || tag-tagScaled <= maxScale }
+
 // SkipValue checks one value, and returns its binary form.
 func SkipValue(r *wire.Reader) []byte {
 	data, start := r.Peek(), r.Offset()
+	if len(data) > 0 && data[0] >= tagSmallInt {
+		r.Skip(1)
+		return data[:1]
+	}
+	if len(data) > 0 && IsVarint(data[0]) {
+		if _, size := binary.Uvarint(data[1:]); size > 0 {
+			r.Skip(1 + size)
+			return data[:1+size]
+		}
+	}
 	var v Value
 	v.read(r, 1)
 	return data[:r.Offset()-start]

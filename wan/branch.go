@@ -105,8 +105,8 @@ func (b *branch) advance() {
 		}
 		if !r.passed {
 			r.begin()
-			b.replica.Replay(r.patterns, r.from, holder(r.events))
-			if engine.Remembers(r.since) {
+			b.replica.Replay(r.patterns, r.from, b.feed.g.now, holder(r.events))
+			if len(r.patterns) == 0 || engine.Remembers(r.since) {
 				r.mark(stream.Replayed)
 			} else {
 				r.mark(stream.ReplayedShort)
@@ -179,8 +179,12 @@ func (r *request) begin() *fanout.Replica {
 	return b.replica
 }
 
+// replayed adds what the feed had before its intake began: the new upstream may be behind the last, and the feed will drop those as repeats.
 func (r *request) replayed(stage stream.Stage) {
 	if r.open() && r.batch != nil {
+		if in := r.branch.feed.intake; r.from.Before(in.began) {
+			r.branch.replica.Replay(r.patterns, r.from, in.began, holder(r.events))
+		}
 		r.mark(stage)
 		r.branch.advance()
 	}

@@ -89,7 +89,8 @@ func (c *carrying) Stage(number uint64, stage stream.Stage) {
 	case stream.ReplayedShort:
 		// Nobody was promised a site's events from before it was first heard of.
 		promised := c.carriage.Continues || !c.firstMark.IsZero() && e.since.After(c.firstMark)
-		if patterns := slices.DeleteFunc(slices.Clone(e.patterns), message.IsSystem); promised && len(patterns) > 0 {
+		patterns := slices.DeleteFunc(slices.Clone(e.patterns), func(pattern string) bool { return c.wanters[pattern] == 0 || message.IsSystem(pattern) })
+		if promised && len(patterns) > 0 {
 			c.Gap(patterns, message.LinkLoss)
 		}
 	case stream.Supplied:

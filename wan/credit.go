@@ -32,7 +32,7 @@ type credit struct {
 // stamp takes how long a stamp was queued. It reports whether no lower credit could help, so that the delay must be the path's own.
 func (c *credit) stamp(queued, roundTrip time.Duration, starved bool, now time.Duration) (lengthened bool) {
 	arrived := c.consumed - c.stamped
-	if c.stamped = c.consumed; starved && queued < standingQueue/2 {
+	if c.stamped = c.consumed; starved && queued < standingQueue {
 		if c.fullAt != 0 && now-c.fullAt < wariness {
 			arrived /= 8
 		}
@@ -43,7 +43,7 @@ func (c *credit) stamp(queued, roundTrip time.Duration, starved bool, now time.D
 		return false
 	}
 	// The repair of a lost packet holds all up for a round trip, which is no sign of a full link.
-	if queued > 2*standingQueue+roundTrip {
+	if queued > 3*standingQueue+roundTrip {
 		fits := uint64(float64(c.consumed-c.reviewed) * float64(roundTrip+standingQueue) / float64(elapsed))
 		lengthened = c.size == minCredit
 		c.size, c.fullAt = max(min(fits, c.size), c.size/8, minCredit), now

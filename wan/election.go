@@ -73,14 +73,16 @@ func (g *Gateway) announce() {
 }
 
 func (g *Gateway) presenceFlags() byte {
+	// A new forwarder counts once receivers have had time to hear it.
 	forwarded := func(name string) bool {
 		s := g.site(name)
-		return name == g.config.Site || s != nil && s.forwarder != nil || g.leader(siteID(name)) != nil || g.onThisBus(name)
+		return name == g.config.Site || s != nil && s.forwarder != nil && g.now.Sub(s.forwarder.began) >= sweepInterval || g.leader(siteID(name)) != nil || g.onThisBus(name)
 	}
-	if slices.ContainsFunc(g.sites, func(s *site) bool { return s.reachable() && !forwarded(s.name) }) {
+	if slices.ContainsFunc(g.sites, func(s *site) bool { return s.reachable() && !forwarded(s.name) }) ||
+		slices.ContainsFunc(g.links, func(l *Link) bool { return l.Up() && l.peer.Site != g.config.Site && g.site(l.peer.Site) == nil }) {
 		return block.FlagLacking | block.FlagSoon
 	}
-	unlinked := g.config.Dials && g.topology.self.Seq == 0
+	unlinked := g.config.Dials && !g.linked
 	for s := range g.liveSiblings {
 		unlinked = unlinked && len(s.claims) == 0
 	}
@@ -112,6 +114,14 @@ func (g *Gateway) leader(site uint64) (leader *sibling) {
 	return leader
 }
 
+// standBack follows a pause long enough for a sibling to have taken over. What this gateway holds is old, so it must say no more.
+func (g *Gateway) standBack() {
+	g.awoke = g.steady
+	for f := range g.forwarders {
+		f.resign()
+	}
+}
+
 func (g *Gateway) elect(s *site, forgotten bool) {
 	var best claim
 	if leader := g.leader(s.id); leader != nil {
@@ -119,12 +129,11 @@ func (g *Gateway) elect(s *site, forgotten bool) {
 	}
 	if f := s.forwarder; f != nil {
 		if forgotten || best.term > f.carriage.Term || g.onThisBus(s.name) {
-			g.ports.Log.Info("no longer forwarding a site", "site", s.name)
 			f.resign()
 		}
 		return
 	}
-	eligible := s.reachable() && !best.reaches && g.steady >= listenTime && !g.onThisBus(s.name)
+	eligible := s.reachable() && !best.reaches && g.steady-g.awoke >= listenTime && !g.onThisBus(s.name)
 	for other := range g.liveSiblings {
 		eligible = eligible && (!other.claims[s.id].reaches || other.node > g.node)
 	}

@@ -21,6 +21,7 @@ const maxLag = 3 * time.Second
 type feed struct {
 	g        *Gateway
 	site     string
+	own      bool // it is filled from the bus
 	engine   *fanout.Engine
 	branches []*branch
 
@@ -28,11 +29,12 @@ type feed struct {
 	mark    time.Time
 	partial bool // a gateway upstream may lack topics
 
-	// Of another site:
+	// Of one that is filled from a link:
 	demands   trie.Trie[*demand]
 	demanded  int
 	orders    []*order // not yet supplied, oldest first
 	lastOrder uint64
+	first     span // of the supplied order that reached furthest back
 	intake    *intake
 	retryAt   time.Duration
 	scratch   []byte
@@ -45,9 +47,9 @@ type demand struct {
 	since    time.Time // from when the feed has had all its events; zero until an order for it is supplied
 }
 
-func (g *Gateway) newFeed(site string) *feed {
-	f := &feed{g: g, site: site, engine: fanout.New(fanout.Config{}, g.now)}
-	if f.configure(); f.isOwn() {
+func (g *Gateway) newFeed(site string, own bool) *feed {
+	f := &feed{g: g, site: site, own: own, engine: fanout.New(fanout.Config{}, g.now)}
+	if f.configure(); f.own {
 		f.apply(input.Present, nil) // its history begins with its first input
 		return f
 	}
@@ -56,8 +58,6 @@ func (g *Gateway) newFeed(site string) *feed {
 	f.apply(input.Synced, nil)
 	return f
 }
-
-func (f *feed) isOwn() bool { return f.site == f.g.config.Site }
 
 func (f *feed) configure() {
 	// What another site's history lacks is fetched from that site, so it need only spare the link short replays.
@@ -71,7 +71,7 @@ func (f *feed) configure() {
 	}
 	config.Cache.Transit, config.Cache.MaxRecord = true, f.g.ports.Bus.MaxMessage
 	config.Cache.Wanted = func(topic string) bool { return len(narrow(topics, topic)) > 0 }
-	if !f.isOwn() {
+	if !f.own {
 		config.ResumeBytes, config.Cache.MaxRecord = max(settings.Window/farShare, 1), bus.LargestMaxMessage
 		config.Cache.Wanted = func(string) bool { return true }
 	}
@@ -105,8 +105,8 @@ func (f *feed) turn() {
 // tick ages nothing while the feed is behind, since a replay may yet repeat what that would forget.
 func (f *feed) tick() {
 	switch {
-	case !f.isOwn() && f.g.now.Sub(f.mark) > maxLag, !f.engine.Tick(f.g.now):
-	case f.isOwn():
+	case !f.own && f.g.now.Sub(f.mark) > maxLag, !f.engine.Tick(f.g.now):
+	case f.own:
 		f.g.ports.Refresh()
 	case f.intake != nil:
 		f.leave() // following again brings all that the cache lacks
@@ -114,10 +114,10 @@ func (f *feed) tick() {
 }
 
 // cutOff ends the branches of one link, or of all.
-func (f *feed) cutOff(of *Link, why string) {
+func (f *feed) cutOff(of *Link) {
 	for _, b := range slices.Clone(f.branches) {
 		if out, linked := b.outlet.(*outflow); linked && (of == nil || out.link == of) {
-			out.end(why)
+			out.end()
 		}
 	}
 }
@@ -148,7 +148,7 @@ func (f *feed) suppliedSince(pattern string) (since time.Time) {
 }
 
 func (f *feed) release(patterns []string) {
-	if f.isOwn() {
+	if f.own {
 		return
 	}
 	var unwanted []string
@@ -167,7 +167,7 @@ func (f *feed) release(patterns []string) {
 
 // supply sees to a request, whose new patterns are given apart. It goes upstream unless the feed has all that it asks for.
 func (f *feed) supply(r *request, fresh []string) {
-	if f.isOwn() {
+	if f.own {
 		return
 	}
 	covered := f.demand(fresh)

@@ -19,6 +19,8 @@ const (
 	orderSpan = 100 * time.Millisecond
 	// With this many orders unanswered, further patterns wait, where they can be withdrawn without a trace.
 	maxOrders = 64
+	// A withdrawal waits this long at most for the orders before it, which may be for the same topics.
+	withdrawalPatience = 2 * time.Second
 )
 
 // forwarder puts the topics of one other site on this bus, as far as they are wanted here.
@@ -39,6 +41,7 @@ type forwarder struct {
 	unordered  map[string]time.Time // and since when they are wanted
 	unwanted   map[string]struct{}  // but still ordered
 	unanswered map[uint64]uint64    // the orders of receivers that no order here covers yet
+	tidyAt     time.Duration
 	errands    []*errand
 	lastErrand uint64
 	refreshes  []block.Patterns // by group: of the refresh that is running, if any
@@ -80,6 +83,7 @@ func (f *forwarder) answerAll() {
 }
 
 func (f *forwarder) resign() {
+	f.g.ports.Log.Info("no longer forwarding a site", "site", f.site.name)
 	f.branch.close()
 	f.carrier.End(f.g.steady)
 	f.site.forwarder = nil
@@ -113,7 +117,9 @@ func (f *forwarder) turn() {
 	if len(f.unordered)+len(f.unanswered) > 0 && f.site.reachable() && len(f.errands) < maxOrders {
 		f.order()
 	}
-	if len(f.unwanted) > 0 {
+	if len(f.unwanted) == 0 {
+		f.tidyAt = f.g.steady + withdrawalPatience
+	} else if len(f.errands) == 0 || f.g.steady >= f.tidyAt {
 		f.withdraw()
 	}
 	if f.refreshes == nil {
@@ -168,7 +174,7 @@ func (f *forwarder) spanOf(wanted time.Time) span {
 
 func (f *forwarder) withdraw() {
 	patterns := slices.Sorted(maps.Keys(f.unwanted))
-	f.unwanted = map[string]struct{}{}
+	f.unwanted, f.tidyAt = map[string]struct{}{}, f.g.steady+withdrawalPatience
 	f.branch.withdraw(patterns)
 	for _, pattern := range patterns {
 		if !message.IsReserved(pattern) && !f.branch.replica.Covers(pattern) {

@@ -78,6 +78,7 @@ type Gateway struct {
 	steady     time.Duration // since the start; it stands still while the gateway is not called
 	nextSweep  time.Duration
 	sweeps     int
+	awoke      time.Duration // when it last began to listen to its siblings
 	logged     map[string]time.Duration
 	stopping   bool
 
@@ -89,7 +90,9 @@ type Gateway struct {
 	twins    map[uint64]Terms // by node: those of a link that was a duplicate
 	topology topology
 	own      *feed
+	home     *site   // this site, when its topics are taken from an older gateway of it
 	sites    []*site // the others
+	linked   bool    // some link has been up
 }
 
 // New starts a gateway, whose port on the bus has just been opened.
@@ -100,8 +103,8 @@ func New(config Config, ports Ports, now time.Time) *Gateway {
 	}
 	g.station = station.New(ports.Bus, ports.Out, ports.Random, (*interest)(g), 0)
 	g.Configure(config)
-	g.topology.init(g.node, config.Site)
-	g.own = g.newFeed(config.Site)
+	g.topology.init(g.node, config.Site, now)
+	g.own, g.home = g.newFeed(config.Site, true), &site{name: config.Site}
 	return g
 }
 
@@ -121,8 +124,12 @@ func (g *Gateway) Configure(config Config) {
 }
 
 func (g *Gateway) advance(now time.Time) {
-	if elapsed := now.Sub(g.now); elapsed > 0 {
+	elapsed := now.Sub(g.now)
+	if elapsed > 0 {
 		g.steady, g.now = g.steady+min(elapsed, maxClockStep), now
+	}
+	if elapsed >= siblingSilence && len(g.siblings) > 0 {
+		g.standBack()
 	}
 }
 
@@ -222,8 +229,8 @@ func (g *Gateway) Deadline() time.Time {
 	return g.now.Add(due - g.steady)
 }
 
-// Ready reports whether the cache of this site has had its first refresh.
-func (g *Gateway) Ready() bool { return g.own.engine.Synced() }
+// Ready reports whether the cache of this site has had its first refresh, and the gateway may forward others.
+func (g *Gateway) Ready() bool { return g.own.engine.Synced() && g.steady > listenTime }
 
 // Stop ends the gateway's sessions, so that any other on the bus takes over at once, and its links.
 func (g *Gateway) Stop(now time.Time) {
@@ -239,7 +246,7 @@ func (g *Gateway) Stop(now time.Time) {
 func (g *Gateway) Stopped() bool { return g.station.Closed() }
 
 func (g *Gateway) feeds(yield func(*feed) bool) {
-	if g.own == nil || !yield(g.own) {
+	if g.own == nil || !yield(g.own) || g.home.feed != nil && !yield(g.home.feed) {
 		return
 	}
 	for _, s := range g.sites {

@@ -19,6 +19,13 @@ type span struct{ from, since time.Time }
 
 func resumeAt(mark time.Time) span { return span{mark.Add(-replayMargin), mark} }
 
+func later(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
+
 // order asks upstream for some patterns.
 type order struct {
 	span
@@ -44,6 +51,7 @@ type intake struct {
 	feed   *feed
 	link   *Link
 	number uint64
+	began  time.Time
 	reader stream.LinkReader
 
 	// Marks count from the replay of the last order that was waiting when the intake began, and take effect once that is supplied.
@@ -55,26 +63,18 @@ type intake struct {
 
 // follow takes a feed up where it was, whichever link it came by before.
 func (f *feed) follow(l *Link) {
-	f.cutOff(l, "this gateway now takes the site from yours")
-	in := &intake{feed: f, link: l}
+	f.cutOff(l) // each would wait for the other
+	in := &intake{feed: f, link: l, began: f.g.now}
 	in.reader.Taker, f.intake = in, in
 	l.follow(in)
 
 	resume := &order{span: resumeAt(f.mark), resumes: true}
-	earliest := f.g.now
+	resume.from, resume.since = later(resume.from, f.first.from), later(resume.since, f.first.since)
 	f.demands.Each(func(d *demand) {
 		if !d.since.IsZero() {
-			if resume.demands = append(resume.demands, d); d.since.Before(earliest) {
-				earliest = d.since
-			}
+			resume.demands = append(resume.demands, d)
 		}
 	})
-	if resume.from.Before(earliest) {
-		resume.from = earliest
-	}
-	if resume.since.Before(earliest) {
-		resume.since = earliest
-	}
 	f.engine.Holdings(func(topic string, origin message.Origin, seq uint64, event bool) {
 		if hash := stream.Hash(topic, origin, seq); event {
 			resume.events = append(resume.events, hash)
@@ -106,7 +106,9 @@ func (f *feed) place(o *order) {
 		o.placed = f.g.now
 	}
 	if in := f.intake; in != nil {
-		frames := stream.AppendPatterns(nil, stream.TypeWant, in.number, o.patterns())
+		patterns := o.patterns()
+		f.g.ports.Log.Debug("ordering", "site", f.site, "via", in.link.peer.Site, "order", o.number, "patterns", len(patterns), "look_back", f.g.now.Sub(o.since))
+		frames := stream.AppendPatterns(nil, stream.TypeWant, in.number, patterns)
 		frames = stream.AppendHeld(stream.AppendHeld(frames, in.number, false, o.values), in.number, true, o.events)
 		from, since := in.link.clock.toPeer(o.from), in.link.clock.toPeer(o.since)
 		in.link.send(stream.AppendNumbers(frames, stream.TypeOrder, in.number, o.number, from, since))
@@ -153,14 +155,25 @@ func (in *intake) Stage(number uint64, stage stream.Stage) {
 	case stream.Replayed, stream.ReplayedShort:
 		f.engine.RepeatTo(nil)
 		o.request.replayed(stage)
-		if in.replayed = in.replayed || number == in.catchUp; o.resumes && stage == stream.ReplayedShort && o.patterns() != nil {
-			f.g.ports.Log.Warn("a site's window does not reach back to where its events broke off", "site", f.site)
-			f.skip(o.patterns(), message.LinkLoss)
+		if in.replayed = in.replayed || number == in.catchUp; stage == stream.ReplayedShort {
+			in.fallShort(o)
 		}
 	case stream.Supplied:
 		if o == f.orders[0] {
 			in.conclude(o)
 		}
+	}
+}
+
+// fallShort tells the feed's branches of a gap, unless the order was one's own, which has been told. It is not reported twice.
+func (in *intake) fallShort(o *order) {
+	f := in.feed
+	if patterns := slices.DeleteFunc(o.patterns(), message.IsSystem); o.resumes && len(patterns) > 0 {
+		f.g.ports.Log.Warn("a site's window does not reach back to where its events broke off", "site", f.site)
+		f.skip(patterns, message.LinkLoss)
+	}
+	if o.since = o.placed; o.resumes {
+		f.first.since = o.placed
 	}
 }
 
@@ -170,6 +183,9 @@ func (in *intake) conclude(o *order) {
 		if d.since.IsZero() {
 			d.since = o.placed
 		}
+	}
+	if !o.resumes && (f.first.from.IsZero() || o.from.Before(f.first.from)) {
+		f.first = o.span
 	}
 	f.orders[0], f.orders = nil, f.orders[1:]
 	if o.request.supplied(); o.number == in.catchUp {
@@ -200,7 +216,5 @@ func (in *intake) useMark() {
 		in.swept = true
 		f.apply(input.RefreshEnd, nil)
 	}
-	if in.mark.After(f.mark) {
-		f.mark = in.mark
-	}
+	f.mark = in.mark // it may be earlier than the last intake's, which did not hold for patterns ordered since
 }

@@ -150,7 +150,7 @@ func (l *Link) rise() error {
 		}
 		twin.end(duplicate, true)
 	}
-	l.phase = up
+	l.phase, g.linked = up, true
 	g.advertise()
 	for _, n := range g.topology.sorted() {
 		if n.reachable && n != g.topology.self {

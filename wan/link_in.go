@@ -84,9 +84,7 @@ func (l *Link) readFrames(data []byte, outer bool) (rest []byte, err error) {
 func (l *Link) unpack(payload []byte, limit int) error {
 	frames, err := l.unpacker.Unpack(payload, limit)
 	if err == nil {
-		if frames, err = l.readFrames(frames, false); len(frames) > 0 {
-			return errors.New("a packed frame ends within another")
-		}
+		_, err = l.readFrames(frames, false)
 	}
 	return err
 }
@@ -140,9 +138,8 @@ func (l *Link) handleControl(frame *stream.Frame) error {
 		}
 		return err
 	case t == stream.TypeEnded:
-		number, reason, err := stream.ReadRefusal(frame.Payload)
+		number, _, err := stream.ReadRefusal(frame.Payload)
 		if in := l.intakes[number]; in != nil && err == nil {
-			l.g.ports.Log.Debug("a peer has ended a feed", "site", in.feed.site, "why", reason.Text)
 			in.feed.retryAt = l.g.steady + followAgain
 			in.feed.leave()
 		}

@@ -87,12 +87,14 @@ func (m *market) open(every int) *market {
 // desk is a subscriber on a bus. It checks each trade as it comes.
 type desk struct {
 	*sim.Receiver
-	site      *site
-	patterns  block.Patterns
-	order     uint64
-	cache     *cache.Cache
-	presenter cache.Presenter
-	ticked    time.Time
+	site                 *site
+	patterns             block.Patterns
+	late                 bool // it is owed trades only from its first on each topic
+	answered, owedNotice bool
+	order                uint64
+	cache                *cache.Cache
+	presenter            cache.Presenter
+	ticked               time.Time
 
 	books      map[string]map[string]int64
 	stale      map[string]message.Cause
@@ -115,10 +117,12 @@ func (s *site) desk(patterns ...string) *desk {
 	}
 	d.cache = cache.New(cache.Config{Wanted: wanted, Owed: func(_ string, order uint64) bool { return order >= d.order }}, d)
 	d.Receiver = s.Receiver(patterns, func(in input.Input) { require.NoError(s.world.t, d.cache.Apply(in, s.Now())) })
+	d.log("starts")
 	for _, pattern := range patterns {
 		d.order = d.Want(pattern)
 	}
 	s.world.each = append(s.world.each, func() {
+		d.answered = d.answered || d.complete() && d.cache.Supply().Sites
 		if s.Now().Sub(d.ticked) >= time.Second {
 			if d.ticked = s.Now(); d.cache.Tick(s.Now()) {
 				d.Refresh()
@@ -135,16 +139,24 @@ func (d *desk) Changed(change *cache.Change) { d.presenter.Present(change, d.tak
 
 func (d *desk) Lost(topic *cache.Topic, count uint64, _ message.Cause) {
 	d.lost += count
-	if d.next[topic.Name] == 0 {
+	d.log("lost %d on %s", count, topic.Name)
+	if d.next[topic.Name] == 0 && !d.late {
 		d.first[topic.Name], d.next[topic.Name] = 1, 1
 	}
-	d.next[topic.Name] += int64(count)
+	if d.next[topic.Name] != 0 {
+		d.next[topic.Name] += int64(count)
+	}
 }
 
 func (d *desk) Gap(patterns []string, cause message.Cause) {
 	if d.patterns.Overlap(patterns) {
 		d.gaps = append(d.gaps, cause)
+		d.log("gap in %v", patterns)
 	}
+}
+
+func (d *desk) log(format string, args ...any) {
+	d.site.world.log("desk %s%s %v: %s", d.site.name, d.Address.Addr(), d.patterns, fmt.Sprintf(format, args...))
 }
 
 func (d *desk) take(delivery *message.Delivery) {
@@ -158,8 +170,11 @@ func (d *desk) take(delivery *message.Delivery) {
 		n, _ := delivery.Fields.Get("n").Int()
 		if d.next[topic] == 0 {
 			d.first[topic] = n
+		} else if n > d.next[topic] && d.late && !d.answered { // before its snapshot has ended, a notice need not count
+			d.owedNotice = true
 		} else if w := d.site.world; n != d.next[topic] {
-			w.t.Fatalf("seed %d at %v: %s gets trade %d on %s when %d is due", w.seed, w.now().Format("04:05.000"), d.site.name, n, topic, d.next[topic])
+			d.log("fails")
+			w.t.Fatalf("seed %d: %s gets trade %d on %s when %d is due", w.seed, d.site.name, n, topic, d.next[topic])
 		}
 		d.next[topic] = n + 1
 		d.delivered++
@@ -188,8 +203,8 @@ func (d *desk) complete() bool {
 	return d.cache.Complete() && supply.Complete && supply.Answered >= d.order
 }
 
-// differs says how the desk's view is not that of some markets. Of a late one, trades are due only from its first.
-func (d *desk) differs(late bool, markets ...*market) string {
+// differs says how the desk's view is not that of some markets.
+func (d *desk) differs(markets ...*market) string {
 	books := map[string]map[string]int64{}
 	for _, m := range markets {
 		for topic, book := range m.books {
@@ -198,7 +213,7 @@ func (d *desk) differs(late bool, markets ...*market) string {
 			}
 		}
 		for topic, count := range m.trades {
-			if d.patterns.Match(topic) && (!late || d.next[topic] != 0) && (d.next[topic] != count+1 || !late && d.first[topic] != 1) {
+			if d.patterns.Match(topic) && (!d.late || d.next[topic] != 0) && (d.next[topic] != count+1 || !d.late && d.first[topic] != 1) {
 				return fmt.Sprintf("%s has trades %d to %d of %d on %s", d.site.name, d.first[topic], d.next[topic]-1, count, topic)
 			}
 		}
@@ -208,6 +223,9 @@ func (d *desk) differs(late bool, markets ...*market) string {
 			return fmt.Sprintf("%s has %v for %s, not %v", d.site.name, d.books[topic], topic, books[topic])
 		}
 	}
+	if d.owedNotice && len(d.gaps) == 0 {
+		return d.site.name + " has missed trades without a notice"
+	}
 	if len(d.stale) > 0 || !d.complete() {
 		return fmt.Sprintf("%s has stale topics %v, and supply %+v", d.site.name, d.stale, d.cache.Supply())
 	}
@@ -215,18 +233,16 @@ func (d *desk) differs(late bool, markets ...*market) string {
 }
 
 // settle closes the markets, and waits for a desk to have their books and to account for all their trades.
-func (d *desk) settle(markets ...*market) { d.settleWithin(10*time.Second, false, markets...) }
-
-func (d *desk) settleWithin(limit time.Duration, late bool, markets ...*market) {
+func (d *desk) settle(markets ...*market) {
 	w := d.site.world
 	w.t.Helper()
 	for _, m := range markets {
 		m.closed = true
 	}
-	for end := w.now().Add(limit); d.differs(late, markets...) != "" && w.now().Before(end); {
+	for end := w.now().Add(20 * time.Second); d.differs(markets...) != "" && w.now().Before(end); {
 		w.run(20 * step)
 	}
-	require.Empty(w.t, d.differs(late, markets...), "seed %d", w.seed)
+	require.Empty(w.t, d.differs(markets...), "seed %d", w.seed)
 }
 
 func (d *desk) requireNoGap() {

@@ -55,13 +55,13 @@ func (out *outflow) flush(quota int) {
 }
 
 // end tells the peer, which follows the site again by whichever link is then best.
-func (out *outflow) end(why string) {
-	out.link.refuseFeed(out.number, why)
+func (out *outflow) end() {
+	out.link.refuseFeed(out.number)
 	out.close()
 }
 
-func (l *Link) refuseFeed(number uint64, why string) {
-	l.control = stream.AppendRefusal(l.control, stream.TypeEnded, number, stream.Reason{Code: stream.CodeInternal, Text: why})
+func (l *Link) refuseFeed(number uint64) {
+	l.control = stream.AppendRefusal(l.control, stream.TypeEnded, number, stream.Reason{Code: stream.CodeInternal, Text: "the path to the site has changed"})
 }
 
 func (out *outflow) close() {
@@ -89,10 +89,13 @@ func (l *Link) serve(number uint64, name string) {
 		}
 	}
 	f := g.own
-	if name != g.config.Site {
+	if name != g.config.Site || g.home.reachable() {
 		s := g.site(name)
+		if name == g.config.Site {
+			s = g.home
+		}
 		if s == nil || s.feed != nil && s.feed.intake != nil && s.feed.intake.link.peer.Node == l.peer.Node {
-			l.refuseFeed(number, "this gateway has no path to the site but through yours")
+			l.refuseFeed(number)
 			return
 		}
 		f = g.feedOf(s)

@@ -33,7 +33,7 @@ func (g *Gateway) site(name string) *site {
 
 func (g *Gateway) feedOf(s *site) *feed {
 	if s.feed == nil {
-		s.feed = g.newFeed(s.name)
+		s.feed = g.newFeed(s.name, false)
 	}
 	return s.feed
 }
@@ -55,6 +55,12 @@ func (g *Gateway) reroute() {
 		}
 		return forgotten
 	})
+	if g.home.feed != nil {
+		g.home.route(!g.home.reachable())
+	}
+	if g.home.reachable() {
+		g.own.cutOff(nil)
+	}
 	g.announce()
 }
 
@@ -67,16 +73,10 @@ func (g *Gateway) choosePaths() {
 			g.sites = append(g.sites, &site{name: n.Site, id: siteID(n.Site)})
 		}
 	}
+	g.home.paths = g.pathsTo(g.home.name)
 	for _, s := range g.sites {
 		was := s.reachable()
-		distances := t.distances(func(n *node) bool { return n.Site == s.name })
-		s.paths = nil
-		for l := range g.upLinks {
-			if beyond, leads := distances[l.peer.Node]; leads && beyond+l.cost() == distances[g.node] {
-				s.paths = append(s.paths, l)
-			}
-		}
-		if s.reachable() {
+		if s.paths = g.pathsTo(s.name); s.reachable() {
 			s.push(t.pushes(s.name), g.now)
 		}
 		if was && !s.reachable() {
@@ -85,6 +85,16 @@ func (g *Gateway) choosePaths() {
 			g.ports.Log.Info("a site is reachable", "site", s.name, "via", s.paths[0].peer.Site)
 		}
 	}
+}
+
+func (g *Gateway) pathsTo(site string) (paths []*Link) {
+	distances := g.topology.towards(site)
+	for l := range g.upLinks {
+		if beyond, leads := distances[l.peer.Node]; leads && beyond+l.cost() == distances[g.node] {
+			paths = append(paths, l)
+		}
+	}
+	return paths
 }
 
 func (s *site) push(patterns []string, now time.Time) {
@@ -100,10 +110,10 @@ func (s *site) push(patterns []string, now time.Time) {
 }
 
 // route keeps the link in use for as long as no other is cheaper.
-func (s *site) route(forgotten bool) {
+func (s *site) route(over bool) {
 	f := s.feed
-	if forgotten {
-		f.cutOff(nil, "the site has been unreachable for too long")
+	if over {
+		f.cutOff(nil)
 	}
 	if f.intake != nil && (len(f.branches) == 0 || !slices.Contains(s.paths, f.intake.link)) {
 		f.leave()

@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -98,6 +99,7 @@ func (e *estate) churn() {
 	switch last := len(e.late) - 1; {
 	case last < 0 || e.random.IntN(2) == 0:
 		e.late = append(e.late, e.randomDesk(e.sites[e.random.IntN(len(e.sites))]))
+		e.late[last+1].late = true
 		return
 	case e.random.IntN(2) == 0:
 		e.late[0].Leave()
@@ -121,16 +123,13 @@ func (e *estate) heal() {
 		}
 	}
 	e.pass()
-	for _, d := range e.desks {
-		d.settleWithin(20*time.Second, false, e.markets...)
-	}
-	for _, d := range e.late {
-		d.settleWithin(20*time.Second, true, e.markets...)
+	for _, d := range slices.Concat(e.desks, e.late) {
+		d.settle(e.markets...)
 	}
 }
 
 func (e *estate) requireNoGap() {
-	for _, d := range e.desks {
+	for _, d := range slices.Concat(e.desks, e.late) {
 		d.requireNoGap()
 	}
 }
@@ -168,7 +167,8 @@ func TestOneOfTwoGatewaysMayDieOrPauseAtEachSite(t *testing.T) {
 		}
 		for range 12 {
 			switch g := victims[e.random.IntN(len(victims))]; {
-			case g.Gateway == nil: // it stays dead, since a new one's window would begin too late for a site that is cut off
+			case g.Gateway == nil:
+				g.start()
 			case g.paused || e.random.IntN(3) == 0:
 				g.pause(!g.paused)
 			case e.random.IntN(2) == 0:

@@ -3,6 +3,7 @@ package wan
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -13,6 +14,8 @@ const (
 	// An advert outlives the path to its gateway by this much, since it may have come ahead of the one that shows that path.
 	advertRetention = time.Minute
 	maxNodes        = 1024
+	// For this long after its start a gateway's window is passed over for that of an older one at its site.
+	youth = 10 * time.Minute
 )
 
 // topology is what each gateway has said of its links. All see the same, so their paths agree.
@@ -29,8 +32,8 @@ type node struct {
 	sibling   bool          // it has been heard on this bus
 }
 
-func (t *topology) init(id uint64, site string) {
-	t.self = &node{Advert: stream.Advert{Node: id, Site: site}, reachable: true, sibling: true}
+func (t *topology) init(id uint64, site string, now time.Time) {
+	t.self = &node{Advert: stream.Advert{Node: id, Site: site, Young: uint64(now.UnixMilli())}, reachable: true, sibling: true}
 	t.nodes = map[uint64]*node{id: t.self}
 }
 
@@ -54,6 +57,17 @@ func (t *topology) distances(from func(*node) bool) map[uint64]int {
 		}
 	}
 	return settled
+}
+
+// towards returns the cost from each node to the nearest that a site's topics are taken from: any that is not young, or else the eldest.
+func (t *topology) towards(site string) map[uint64]int {
+	eldest := uint64(math.MaxUint64)
+	for _, n := range t.nodes {
+		if n.reachable && n.Site == site {
+			eldest = min(eldest, n.Young)
+		}
+	}
+	return t.distances(func(n *node) bool { return n.reachable && n.Site == site && n.Young == eldest })
 }
 
 func (t *topology) links(from, to uint64) bool {
@@ -138,6 +152,10 @@ func (g *Gateway) markReachable() {
 func (g *Gateway) reviewTopology() {
 	const patience = 3 * time.Second
 	t := &g.topology
+	if t.self.Young != 0 && g.steady >= youth {
+		t.self.Young = 0
+		g.advertise()
+	}
 	for _, n := range t.sorted() {
 		switch age := g.steady - n.changedAt; {
 		case !n.reachable && age >= advertRetention:

@@ -49,6 +49,12 @@ func newWorld(t *testing.T, seed uint64, names ...string) (*world, []*site) {
 
 func (w *world) now() time.Time { return w.sites[0].Now() }
 
+func (w *world) log(format string, args ...any) {
+	if *verbose {
+		fmt.Printf("time=%s %s\n", w.now().Format("04:05.000"), fmt.Sprintf(format, args...))
+	}
+}
+
 func (w *world) run(duration time.Duration) {
 	for range duration / step {
 		w.steps++
@@ -105,7 +111,10 @@ func (s *site) virtualTime(_ []string, a slog.Attr) slog.Attr {
 	return a
 }
 
+func (g *gateway) String() string { return fmt.Sprint(g.site.name, g.port.Out.Address.Addr()) }
+
 func (g *gateway) kill() {
+	g.site.world.log("%v dies", g)
 	g.port.Feed.Kill()
 	g.port.Out.Kill()
 	g.Gateway, g.paused = nil, false
@@ -118,6 +127,7 @@ func (g *gateway) stop() {
 }
 
 func (g *gateway) pause(paused bool) {
+	g.site.world.log("%v paused: %v", g, paused)
 	for _, node := range []*sim.Node{g.port.Feed.Node, g.port.Out} {
 		if g.paused = paused; paused {
 			node.Pause()
@@ -165,6 +175,7 @@ func (w *world) link(from, to *gateway) *wire {
 	wire := &wire{world: w, delay: 10 * time.Millisecond}
 	wire.ends[0].gateway, wire.ends[1].gateway = from, to
 	w.wires = append(w.wires, wire)
+	w.log("%v dials %v", from, to)
 	return wire
 }
 

@@ -21,6 +21,9 @@ func (c *Cache) applyEnvelope(from *source, as input.Kind, e *message.Envelope) 
 		r.released = r.released && e.Seq <= r.Seq || as == input.Release && e.Kind == message.Delete && e.Seq >= r.Seq
 		return c.applyState(r, e)
 	}
+	if as != input.Message && e.Seq < r.Seq && from.far != nil { // later events have overtaken it
+		return nil
+	}
 	c.applyEvent(r, e, as)
 	if as == input.Release || from.far == nil && message.IsReserved(r.topic.Name) { // each reply has a topic of its own
 		c.release(r)

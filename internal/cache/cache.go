@@ -95,6 +95,7 @@ type Cache struct {
 	sites     map[uint64]*source    // the forwarder of each other site, by its key
 	unsettled map[input.Source]bool // gateways that lack some site, and whether that will soon change
 	supply    Supply
+	strays    source // holds the parting strands of forwarders that never said what they carried
 
 	standby standby
 
@@ -108,6 +109,7 @@ func New(config Config, listener Listener) *Cache {
 	c := &Cache{listener: listener, topics: map[string]*Topic{}, sources: map[input.Source]*source{}}
 	c.sites, c.unsettled = map[uint64]*source{}, map[input.Source]bool{}
 	c.standby = newStandby()
+	c.strays.far = &far{superseded: true}
 	c.reviewSupply()
 	c.Configure(config)
 	return c

@@ -119,8 +119,8 @@ func (c *Cache) carry(s *source, carriage block.Carriage) {
 	if !carriage.Continues && old.far.owed > 0 {
 		c.listener.Gap(block.Everything(), message.LinkLoss)
 	}
-	f.owed, f.predecessors = max(f.owed, old.far.owed), append(old.far.predecessors, old)
-	f.predecessors = slices.DeleteFunc(f.predecessors, func(p *source) bool { return len(p.records) == 0 })
+	f.owed = max(f.owed, old.far.owed)
+	f.predecessors = slices.DeleteFunc(append(old.far.predecessors, old), func(p *source) bool { return len(p.records) == 0 })
 	parting := old.far.parting
 	old.far = &far{superseded: true}
 	for _, r := range parting {
@@ -152,6 +152,11 @@ func (c *Cache) adopt(s *source, r *record) {
 func (c *Cache) endFar(s *source, abandoned bool, now time.Time) {
 	if s.far.Term == 0 { // it lost to another, whose records it may have taken
 		c.damaged = c.damaged || len(s.records) > 0
+		s.each(func(r *record) {
+			if r.kind == message.Event {
+				c.adopt(&c.strays, r)
+			}
+		})
 		s.far = nil
 		c.depart(s, message.Disconnected, now)
 		return
@@ -163,6 +168,7 @@ func (c *Cache) endFar(s *source, abandoned bool, now time.Time) {
 }
 
 func (c *Cache) tickSites(now time.Time) {
+	c.agePartings(&c.strays)
 	for _, key := range slices.Sorted(maps.Keys(c.sites)) {
 		s := c.sites[key]
 		switch f := s.far; {

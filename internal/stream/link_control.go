@@ -69,7 +69,9 @@ func readPatterns(r *wire.Reader) []string {
 type Advert struct {
 	Node, Seq uint64
 	Site      string
-	Edges     []Edge
+	// Young is when the gateway started, in milliseconds since 1970, for as long as its window is short for that reason; then 0.
+	Young uint64
+	Edges []Edge
 }
 
 // Edge is a link that is up.
@@ -83,7 +85,7 @@ type Edge struct {
 func (a *Advert) Append(dst []byte) []byte {
 	dst, start := begin(dst, 0, TypeAdvert)
 	dst = appendTexts(wire.AppendUvarints(binary.BigEndian.AppendUint64(dst, a.Node), a.Seq), a.Site)
-	dst = wire.AppendUvarints(dst, uint64(len(a.Edges)))
+	dst = wire.AppendUvarints(dst, a.Young, uint64(len(a.Edges)))
 	for _, edge := range a.Edges {
 		dst = appendList(wire.AppendUvarints(binary.BigEndian.AppendUint64(dst, edge.Node), uint64(edge.Cost)), edge.Push)
 	}
@@ -93,7 +95,7 @@ func (a *Advert) Append(dst []byte) []byte {
 // ReadAdvert decodes a payload.
 func ReadAdvert(payload []byte) (Advert, error) {
 	r := wire.NewReader(payload)
-	a := Advert{Node: r.Uint64("node"), Seq: r.Uvarint("sequence"), Site: readSite(&r)}
+	a := Advert{Node: r.Uint64("node"), Seq: r.Uvarint("sequence"), Site: readSite(&r), Young: r.Uvarint("young")}
 	for count := r.Uvarint("edges"); count > 0 && r.Err() == nil; count-- {
 		a.Edges = append(a.Edges, Edge{r.Uint64("node"), max(int(readBelow(&r, "cost", MaxCost+1)), 1), readPatterns(&r)})
 	}

@@ -20,6 +20,7 @@ type Packer struct {
 	encoder *zstd.Encoder
 	packed  bytes.Buffer
 	frame   []byte
+	guesses guesses
 }
 
 // Pack returns one frame, which is valid until the next call.
@@ -29,6 +30,7 @@ func (p *Packer) Pack(frames []byte) []byte {
 			zstd.WithEncoderConcurrency(1), zstd.WithEncoderCRC(false))
 	}
 	p.packed.Reset()
+	frames, _ = p.guesses.convert(frames, false) // this gateway wrote them
 	_, _ = p.encoder.Write(frames)
 	_ = p.encoder.Flush()
 	frame, start := begin(p.frame[:0], 0, TypePacked)
@@ -41,6 +43,7 @@ type Unpacker struct {
 	decoder *zstd.Decoder
 	packed  bytes.Reader
 	frames  []byte
+	guesses guesses
 }
 
 // Unpack returns the frames in a payload, which are valid until the next call.
@@ -60,5 +63,5 @@ func (u *Unpacker) Unpack(payload []byte, limit int) ([]byte, error) {
 	if u.packed.Len() > 0 {
 		return nil, errors.New("packed frame holds more than it says")
 	}
-	return u.frames, nil
+	return u.guesses.convert(u.frames, true)
 }
