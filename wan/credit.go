@@ -27,11 +27,13 @@ type credit struct {
 	reviewed uint64 // and at reviewAt
 	reviewAt time.Duration
 	fullAt   time.Duration // when the link last was, or 0
+	queues   bool          // data has been seen to
 }
 
 // stamp takes how long a stamp was queued. It reports whether no lower credit could help, so that the delay must be the path's own.
 func (c *credit) stamp(queued, roundTrip time.Duration, starved bool, now time.Duration) (lengthened bool) {
 	arrived := c.consumed - c.stamped
+	c.queues = c.queues || starved && queued >= standingQueue
 	if c.stamped = c.consumed; starved && queued < standingQueue {
 		if c.fullAt != 0 && now-c.fullAt < wariness {
 			arrived /= 8
@@ -59,4 +61,12 @@ func (c *credit) due() (limit uint64, due bool) {
 		c.limit = wanted
 	}
 	return c.limit, due
+}
+
+// narrowed returns the size of the credit if the network has ever bounded it, and otherwise 0.
+func (c *credit) narrowed() uint64 {
+	if c.queues {
+		return c.size
+	}
+	return 0
 }

@@ -128,9 +128,7 @@ func (l *Link) handleControl(frame *stream.Frame) error {
 		return nil
 	case l.phase != up:
 	case t == stream.TypeCredit:
-		err := stream.ReadNumbers(frame.Payload, &l.limit, &first)
-		l.full = l.full || first != 0
-		return err
+		return stream.ReadNumbers(frame.Payload, &l.limit, &l.narrowed)
 	case t == stream.TypeAdvert:
 		advert, err := stream.ReadAdvert(frame.Payload)
 		if err == nil {

@@ -32,8 +32,8 @@ type outbound struct {
 	sent, limit   uint64 // bytes of data frames, and the peer's credit for them
 	stamped       uint64 // sent at the last stamp
 	stampedAt     time.Duration
-	starved       bool // a branch has found no credit
-	full          bool // the peer has seen data queue
+	starved       bool   // a branch has found no credit
+	narrowed      uint64 // the peer's window, once it has seen data queue
 
 	outflows []*outflow
 	current  *outflow // whose frames were written last
@@ -77,6 +77,9 @@ func (l *Link) room() int {
 func (l *Link) step() int {
 	if bandwidth := l.bandwidth(); bandwidth > 0 {
 		return int(min(max(2*float64(bandwidth)*bandwidthStep.Seconds(), 1), maxTake))
+	}
+	if l.narrowed > 0 { // a packed frame earns no credit until all of it has come, and the link would stand idle meanwhile
+		return int(min(l.narrowed/4+1, maxTake))
 	}
 	return maxTake
 }
@@ -122,7 +125,7 @@ func (l *Link) finishTurn() {
 		}
 		l.starved = false
 		if limit, due := l.credit.due(); due {
-			l.control = stream.AppendNumbers(l.control, stream.TypeCredit, limit, uint64(wire.Flag(l.credit.fullAt != 0, 1)))
+			l.control = stream.AppendNumbers(l.control, stream.TypeCredit, limit, l.credit.narrowed())
 		}
 	}
 	if len(l.control) > 0 || l.maySend() {
@@ -194,7 +197,7 @@ func (l *Link) packs() bool {
 	if l.phase != up || l.terms.Compression == CompressNever || l.peer.NeverPack {
 		return false
 	}
-	return l.terms.Compression == CompressAlways || l.peer.Pack || l.bandwidth() > 0 || l.clock.shortest() > longRoundTrip || l.full
+	return l.terms.Compression == CompressAlways || l.peer.Pack || l.bandwidth() > 0 || l.clock.shortest() > longRoundTrip || l.narrowed > 0
 }
 
 // Pack returns the bytes to write for a batch, which are valid until the next [Link.Take].

@@ -109,13 +109,14 @@ func (s *site) push(patterns []string, now time.Time) {
 	s.pushed = patterns
 }
 
-// route keeps the link in use for as long as no other is cheaper.
+// route keeps the link in use for as long as no other is cheaper. While a site is unreachable
+// the next hop goes on wanting its topics, and so keeps what need not be sent again.
 func (s *site) route(over bool) {
 	f := s.feed
 	if over {
 		f.cutOff(nil)
 	}
-	if f.intake != nil && (len(f.branches) == 0 || !slices.Contains(s.paths, f.intake.link)) {
+	if f.intake != nil && (len(f.branches) == 0 || s.reachable() && !slices.Contains(s.paths, f.intake.link)) {
 		f.leave()
 	}
 	if len(f.branches) == 0 {
