@@ -11,7 +11,7 @@ linters:
           files: ["**/message/**", "!$test"]
           allow: [$gostd, github.com/go-json-experiment/json, github.com/spillway/spillway/message]
         machines-do-no-io:
-          files: ["**/fanout/*.go", "**/internal/cache/**", "**/internal/stream/**", "**/internal/table/**", "!**/cmd/**", "!$test"]
+          files: ["**/fanout/*.go", "**/internal/cache/**", "**/internal/stream/**", "**/internal/table/**", "**/wan/*.go", "!**/cmd/**", "!$test"]
           deny:
             - { pkg: net, desc: protocol logic takes bytes and the time }
             - { pkg: github.com/panjf2000/gnet, desc: protocol logic takes bytes and the time }

@@ -35,8 +35,6 @@ func (d *door) configure(s *Server, settings *config.Fanout) error {
 	return nil
 }
 
-var withReloadable = config.WithReloadable
-
 func (s *Server) refusedByTransport(remote string, why *transport.Refusal) {
 	s.refusals.WithLabelValues(why.Label).Inc()
 	s.noisy.Warn("refused: "+why.Label, "client", remote, "why", why.Text)

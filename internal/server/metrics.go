@@ -3,18 +3,11 @@
 package server
 
 import (
-	"time"
-
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/internal/admin"
 )
-
-type metrics struct{ admin.Metrics }
-
-func (m metrics) gauge(name, help string, value int64)           { m.Gauge(name, help, value) }
-func (m metrics) seconds(name, help string, value time.Duration) { m.Seconds(name, help, value) }
 
 type shardStats struct {
 	fanout.Stats
@@ -32,8 +25,8 @@ func (s *Server) Describe(chan<- *prometheus.Desc) {}
 // Collect sends the server's metrics.
 func (s *Server) Collect(out chan<- prometheus.Metric) {
 	s.refusals.Collect(out)
-	m := metrics{admin.NewMetrics(out)}
-	s.door.Collect(m.Metrics)
+	m := admin.NewMetrics(out)
+	s.door.Collect(m)
 	s.source.collect(m)
 	shards, err := askShards(s, (*shard).stats)
 	if err != nil {
@@ -60,7 +53,7 @@ func (s *Server) Collect(out chan<- prometheus.Metric) {
 	collectEngine(m, total.Stats)
 }
 
-func collectEngine(m metrics, s fanout.Stats) {
+func collectEngine(m admin.Metrics, s fanout.Stats) {
 	m.Gauge("clients", "Clients connected.", int64(s.Clients))
 	m.Gauge("clients_behind", "Clients with a backlog.", int64(s.Behind))
 	m.Gauge("subscriptions", "Patterns subscribed to.", int64(s.Subscriptions))
@@ -78,4 +71,4 @@ func collectEngine(m metrics, s fanout.Stats) {
 	m.Cache(s.Cache)
 }
 
-func (b *busSource) collect(m metrics) { m.Feed(b.feed.Stats()) }
+func (b *busSource) collect(m admin.Metrics) { m.Feed(b.feed.Stats()) }

@@ -5,9 +5,7 @@ package server
 import (
 	"cmp"
 	"fmt"
-	"reflect"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spillway/spillway/bus"
@@ -24,9 +22,9 @@ import (
 func (s *Server) Reload(settings *config.Fanout) error {
 	fixed := *s.settings.Load()
 	fixed.Limits, fixed.Users, fixed.Roles, fixed.JWT = settings.Limits, settings.Users, settings.Roles, settings.JWT
-	fixed.Listeners = withReloadable(fixed.Listeners, settings.Listeners)
-	if keys := differences("", reflect.ValueOf(fixed), reflect.ValueOf(*settings)); keys != nil {
-		return fmt.Errorf("only a restart can change %s", strings.Join(keys, ", "))
+	fixed.Listeners = config.WithReloadable(fixed.Listeners, settings.Listeners)
+	if err := config.RestartNeeded(fixed, *settings); err != nil {
+		return err
 	}
 	useFiles, err := s.source.reload(settings)
 	if err != nil {
@@ -54,19 +52,6 @@ func (s *Server) Reload(settings *config.Fanout) error {
 
 // ReopenAudit opens the audit log again, after it has been rotated.
 func (s *Server) ReopenAudit() error { return s.audit.Reopen() }
-
-// differences returns the keys in which two tables differ.
-func differences(prefix string, a, b reflect.Value) (keys []string) {
-	for field, value := range a.Fields() {
-		key, other := prefix+field.Tag.Get("toml"), b.FieldByIndex(field.Index)
-		if value.Kind() == reflect.Struct {
-			keys = append(keys, differences(key+".", value, other)...)
-		} else if !reflect.DeepEqual(value.Interface(), other.Interface()) {
-			keys = append(keys, key)
-		}
-	}
-	return keys
-}
 
 func (s *shard) configure(settings *config.Fanout) {
 	limits, maxMessage := settings.Limits, cmp.Or(int(settings.Bus.MaxMessage), message.DefaultMaxSize)

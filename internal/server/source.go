@@ -9,6 +9,7 @@ import (
 	"github.com/spillway/spillway/bus"
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/admin"
 	"github.com/spillway/spillway/internal/bus/block"
 	"github.com/spillway/spillway/internal/session"
 	"github.com/spillway/spillway/internal/stream"
@@ -25,7 +26,7 @@ type source interface {
 	newAuthor(c *connection, sibling author) (author, error)
 	// reload reads files again, and returns what puts them to use.
 	reload(*config.Fanout) (apply func(), err error)
-	collect(metrics)
+	collect(admin.Metrics)
 	stopInput() error
 	close() error
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spillway/spillway/client"
 	"github.com/spillway/spillway/config"
 	"github.com/spillway/spillway/fanout"
+	"github.com/spillway/spillway/internal/admin"
 	"github.com/spillway/spillway/internal/relay"
 	"github.com/spillway/spillway/internal/session"
 	"github.com/spillway/spillway/internal/stream"
@@ -55,14 +56,14 @@ func (u upstreamSource) current() bool {
 	return status.Server != "" && status.Lag < currentLag
 }
 
-func (u upstreamSource) collect(m metrics) {
+func (u upstreamSource) collect(m admin.Metrics) {
 	status, connected := u.relay.Status(), int64(0)
 	if status.Server != "" {
 		connected = 1
 	}
-	m.gauge("upstream_connected", "Whether the relay has a connection.", connected)
-	m.gauge("upstream_patterns", "Patterns subscribed to upstream.", int64(u.relay.Patterns()))
-	m.seconds("upstream_lag", "How far the relay is behind its upstream.", status.Lag)
+	m.Gauge("upstream_connected", "Whether the relay has a connection.", connected)
+	m.Gauge("upstream_patterns", "Patterns subscribed to upstream.", int64(u.relay.Patterns()))
+	m.Seconds("upstream_lag", "How far the relay is behind its upstream.", status.Lag)
 }
 
 func (u upstreamSource) newAuthor(c *connection, _ author) (author, error) {
