@@ -99,29 +99,34 @@ type fault struct {
 
 var (
 	cut         = fault{"cut", [2]string{dropAll, dropAll}}
-	oneWayStall = fault{"stall one way", [2]string{dropAll}}
-	reset       = fault{"reset", [2]string{"tcp flags & rst == 0 counter reject with tcp reset"}}
+	oneWayStall = fault{"stall one way", [2]string{dropAll, nothing}}
+	reset       = fault{"reset", [2]string{"tcp flags & rst == 0 counter reject with tcp reset", nothing}}
 )
 
-const dropAll = "counter drop"
+const (
+	dropAll = "counter drop"
+	nothing = "meta length 0 counter" // no packet is empty
+)
 
 func (w wire) reversed() wire { return wire{w[1], w[0]} }
 
 func (w wire) suffer(f fault) {
 	for i, e := range w {
-		if e.host.enter(e.t); f.actions[i] != "" {
-			run(e.t, fmt.Sprintf("nft add rule inet test %s iifname %[1]s %s", e.device, f.actions[i]))
-		}
+		e.host.enter(e.t)
+		run(e.t, fmt.Sprintf("nft add rule inet test %s iifname %[1]s %s", e.device, f.actions[i]))
 	}
 }
 
 // mend ends a fault, once that has met a packet.
 func (w wire) mend() {
-	first := w[0]
-	first.host.enter(first.t)
-	await(first.t, "the fault to meet a packet", func() bool { return counted(first.t, first.device) > 0 })
+	await(w[0].t, "the fault to meet a packet", func() bool { return w[0].isHit() || w[1].isHit() })
 	for _, e := range w {
 		e.host.enter(e.t)
 		run(e.t, "nft flush chain inet test "+e.device)
 	}
+}
+
+func (e *wireEnd) isHit() bool {
+	e.host.enter(e.t)
+	return counted(e.t, e.device) > 0
 }
