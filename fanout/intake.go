@@ -189,6 +189,8 @@ func (e *Engine) encode(v *view, f *frame, change *cache.Change) bool {
 			e.encode(whole, f, change)
 		}
 		v.at = whole.at
+	} else if v.verbatim != nil && f.kind != frameLost && (change.Kind == message.Event || change.Kind == message.Update) {
+		v.at = e.frames.end(f, v.verbatim.AppendEnvelope(e.frames.begin(), e.input))
 	} else if v.fields == nil || !e.frames.overfull() {
 		v.at = e.frames.end(f, e.views.appendChange(e.frames.begin(), v, f, change))
 	}

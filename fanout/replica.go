@@ -19,6 +19,12 @@ type ReplicaFormat interface {
 	Reduce(body []byte) (position []byte, origin message.Origin)
 }
 
+// VerbatimFormat is one that has no need to encode an event or an update again, when the input is just that.
+type VerbatimFormat interface {
+	ReplicaFormat
+	AppendEnvelope(dst, envelope []byte) []byte
+}
+
 // Replica is a client of a cache in transit that keeps a copy of part of it: a link, or a gateway's session on
 // its bus. It has one subscription whose patterns come and go, so a topic is sent once however many match it.
 // Its events go before its state. It is told of no loss, only of positions, from which the last cache counts that.

@@ -13,8 +13,9 @@ import (
 // view is a format and a selection of fields. All who have the same share each encoded body.
 type view struct {
 	viewKey
-	fields map[string]struct{} // nil for all
-	users  int
+	fields   map[string]struct{} // nil for all
+	users    int
+	verbatim VerbatimFormat // the format, if it is one
 
 	// Of the change in hand, if stamp is the engine's:
 	stamp uint64
@@ -61,6 +62,7 @@ func (vs *views) use(format Format, fields []string, namesOnly bool) (uint16, er
 			number, vs.all = uint16(len(vs.all)), append(vs.all, view{})
 		}
 		vs.all[number] = view{viewKey: key}
+		vs.all[number].verbatim, _ = format.(VerbatimFormat)
 		for _, name := range fields {
 			setIn(&vs.all[number].fields, name, struct{}{})
 		}

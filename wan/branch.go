@@ -35,9 +35,9 @@ type request struct {
 	stage          stream.Stage
 }
 
-func (f *feed) newBranch(outlet fanout.Conn, filter []string) *branch {
+func (f *feed) newBranch(outlet fanout.Conn, format fanout.ReplicaFormat, filter []string) *branch {
 	b := &branch{feed: f, outlet: outlet, filter: filter, asked: map[string]struct{}{}, parts: map[string]int{}}
-	b.replica, f.branches = f.engine.AttachReplica(outlet, stream.LinkFormat{}), append(f.branches, b)
+	b.replica, f.branches = f.engine.AttachReplica(outlet, format), append(f.branches, b)
 	return b
 }
 

@@ -26,7 +26,10 @@ func (c *carrying) Room() int {
 
 func (c *carrying) Write(frames []byte) {
 	var frame stream.Frame
-	for len(frames) > 0 {
+	for count := 0; len(frames) > 0; count++ {
+		if count%stream.WarmAhead == 1 {
+			c.reader.Warm(frames)
+		}
 		size, err := frame.Read(frames, len(frames))
 		if err == nil {
 			err = c.reader.Apply(&frame)
@@ -53,14 +56,21 @@ func (c *carrying) Open(topic string) (group int, err error) {
 var blockTypes = [...]block.Type{input.Message: block.Message, input.Position: block.Position, input.Release: block.Release, input.Withdrawn: block.Withdrawal}
 
 func (c *carrying) Take(as input.Kind, e *message.Envelope, group int) error {
-	f := (*forwarder)(c)
 	if as == input.Evicted {
-		f.write(group, append(append(c.block[:0], block.Eviction), e.Topic...))
-	} else if data := e.Append(append(c.block[:0], blockTypes[as])); len(data) <= c.g.ports.Bus.MaxMessage+block.MessageSlack {
-		f.write(group, data)
-	} else {
-		return c.refuse(e, group)
+		(*forwarder)(c).write(group, append(append(c.block[:0], block.Eviction), e.Topic...))
+		return nil
 	}
+	c.block = e.Append(append(c.block[:0], blockTypes[as]))
+	return c.takeBlock(c.block, group)
+}
+
+func (c *carrying) takeBlock(data []byte, group int) error {
+	if len(data) > c.g.ports.Bus.MaxMessage+block.MessageSlack {
+		var e message.Envelope
+		_ = e.DecodeHead(slices.Clone(data[1:])) // the cache has checked it
+		return c.refuse(&e, group)
+	}
+	c.carrier.Append(group, data, c.g.steady)
 	return nil
 }
 

@@ -17,6 +17,9 @@ import (
 // A feed whose mark is older than this is lagging.
 const maxLag = 3 * time.Second
 
+// All the input of a feed that is filled from a link has one source, whichever link that is.
+const farSource input.Source = 1
+
 // feed is one site's topics at this gateway.
 type feed struct {
 	g        *Gateway
@@ -24,6 +27,7 @@ type feed struct {
 	own      bool // it is filled from the bus
 	engine   *fanout.Engine
 	branches []*branch
+	pending  pending
 
 	// mark is a time by which all that had reached the site's own gateway has reached this one. It is zero at first.
 	mark    time.Time
@@ -33,11 +37,11 @@ type feed struct {
 	demands   trie.Trie[*demand]
 	demanded  int
 	orders    []*order // not yet supplied, oldest first
+	inTransit bool     // some link has followed it
 	lastOrder uint64
 	first     span // of the supplied order that reached furthest back
 	intake    *intake
 	retryAt   time.Duration
-	scratch   []byte
 }
 
 // demand is a pattern that some branch has.
@@ -61,7 +65,7 @@ func (g *Gateway) newFeed(site string, own bool) *feed {
 
 func (f *feed) configure() {
 	// What another site's history lacks is fetched from that site, so it need only spare the link short replays.
-	const farShare = 16
+	const farShare, leafShare = 16, 1024
 	// A queued event takes more room than one in the history, and a whole window must fit.
 	const queueShare = 3
 	settings, topics := f.g.config, block.Patterns(f.g.config.Topics)
@@ -74,13 +78,11 @@ func (f *feed) configure() {
 	if !f.own {
 		config.ResumeBytes, config.Cache.MaxRecord = max(settings.Window/farShare, 1), bus.LargestMaxMessage
 		config.Cache.Wanted = func(string) bool { return true }
+		if !f.inTransit {
+			config.ResumeBytes = max(settings.Window/leafShare, 1)
+		}
 	}
 	f.engine.Configure(config)
-}
-
-// apply gives the engine an input that holds no envelope, and so cannot be refused.
-func (f *feed) apply(kind input.Kind, payload []byte) {
-	_ = f.engine.Apply(input.Input{Source: 1, Kind: kind, Payload: payload}, f.g.now)
 }
 
 func (f *feed) skip(patterns []string, cause message.Cause) {

@@ -61,7 +61,9 @@ func (g *Gateway) startForwarder(s *site, term uint64) {
 		g: g, site: s, carrier: g.station.Open(g.steady), carriage: block.Carriage{Site: s.id, Term: term}, began: g.now, floor: g.now.Add(-firstLookBack),
 		wanters: map[string]int{}, unordered: map[string]time.Time{}, unwanted: map[string]struct{}{}, unanswered: map[uint64]uint64{},
 	}
-	s.forwarder, f.reader.Taker, f.branch = f, (*carrying)(f), g.feedOf(s).newBranch((*carrying)(f), nil)
+	out := (*carrying)(f)
+	s.forwarder, f.reader = f, stream.LinkReader{Taker: out, Verbatim: out.takeBlock}
+	f.branch = g.feedOf(s).newBranch(out, stream.LocalFormat{Prefix: block.Message}, nil)
 	// One receiver that is far behind must not have so much repeated that the others have forgotten having it.
 	if earliest, latest := g.station.Recalled(s.id); latest != 0 {
 		f.carriage.Continues = true

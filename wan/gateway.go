@@ -140,8 +140,8 @@ func (g *Gateway) Input(in input.Input, now time.Time) {
 	}
 	if in.Kind == input.Present {
 		g.notePresence(in)
-	} else if err := g.own.engine.Apply(in, g.now); err != nil {
-		g.warn("a message from the bus was not taken", "error", err)
+	} else {
+		g.own.add(in.Source, in.Kind, append(g.own.pending.bytes, in.Payload...))
 	}
 }
 
@@ -155,7 +155,8 @@ func (g *Gateway) Request(packet medium.Packet, now time.Time) {
 
 // Turn does the work that is waiting. The driver calls it after each batch of other calls, and at the deadline.
 func (g *Gateway) Turn(now time.Time) {
-	if g.advance(now); !g.stopping {
+	g.advance(now)
+	if g.own.catchUp(); !g.stopping {
 		if g.steady >= g.nextSweep {
 			g.sweep()
 		}

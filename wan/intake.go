@@ -53,6 +53,7 @@ type intake struct {
 	number uint64
 	began  time.Time
 	reader stream.LinkReader
+	fault  error // of a message that has been read
 
 	// Marks count from the replay of the last order that was waiting when the intake began, and take effect once that is supplied.
 	catchUp                   uint64
@@ -95,6 +96,7 @@ func (f *feed) follow(l *Link) {
 
 // leave ends the intake. The feed keeps all that it has, and its branches.
 func (f *feed) leave() {
+	f.catchUp()
 	f.intake.link.leave(f.intake)
 	f.intake = nil
 	f.engine.RepeatTo(nil)
@@ -124,28 +126,22 @@ func (in *intake) Open(topic string) (int, error) {
 
 func (in *intake) Take(as input.Kind, e *message.Envelope, _ int) error {
 	f := in.feed
-	if as == input.Evicted {
-		f.apply(as, e.Topic)
-		return nil
-	}
 	if as == input.Message {
 		in.link.stats.Received++
 	}
-	f.scratch = e.Append(f.scratch[:0])
-	if err := f.engine.Apply(input.Input{Source: 1, Kind: as, Payload: f.scratch}, f.g.now); err != nil {
-		if malformed := new(message.Envelope).Decode(f.scratch); malformed != nil {
-			return malformed
-		}
-		f.g.warn("a message from another site was not taken", "site", f.site, "error", err)
+	if as == input.Evicted {
+		f.add(farSource, as, append(f.pending.bytes, e.Topic...))
+	} else {
+		f.add(farSource, as, e.Append(f.pending.bytes))
 	}
-	return nil
+	return in.fault
 }
 
 func (in *intake) Gap(patterns []string, cause message.Cause) { in.feed.skip(patterns, cause) }
 
 func (in *intake) Stage(number uint64, stage stream.Stage) {
 	f := in.feed
-	if len(f.orders) == 0 || number-f.orders[0].number >= uint64(len(f.orders)) {
+	if f.catchUp(); in.fault != nil || len(f.orders) == 0 || number-f.orders[0].number >= uint64(len(f.orders)) {
 		return
 	}
 	o := f.orders[number-f.orders[0].number]
@@ -195,7 +191,8 @@ func (in *intake) conclude(o *order) {
 }
 
 func (in *intake) Checkpoint(token uint64) {
-	if mark, partial := readToken(token); in.replayed && mark != 0 {
+	in.feed.catchUp()
+	if mark, partial := readToken(token); in.fault == nil && in.replayed && mark != 0 {
 		in.mark, in.feed.partial = in.link.clock.fromPeer(mark), partial
 		in.lag = in.feed.g.now.Sub(in.mark)
 		in.useMark()

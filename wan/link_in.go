@@ -1,6 +1,7 @@
 package wan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -43,6 +44,7 @@ func (l *Link) Receive(data []byte, now time.Time) {
 		data = l.waiting
 	}
 	rest, err := l.readFrames(data, true)
+	err = cmp.Or(err, l.finishRun())
 	switch reason, refused := errors.AsType[*stream.Reason](err); {
 	case refused:
 		l.end(reason, true)
@@ -56,9 +58,21 @@ func (l *Link) Receive(data []byte, now time.Time) {
 	}
 }
 
+// finishRun applies what is left of the selected feed's messages.
+func (l *Link) finishRun() error {
+	if l.selected == nil {
+		return nil
+	}
+	l.selected.feed.catchUp()
+	return l.selected.fault
+}
+
 func (l *Link) readFrames(data []byte, outer bool) (rest []byte, err error) {
 	var frame stream.Frame
-	for l.phase != ended {
+	for count := 0; l.phase != ended; count++ {
+		if count%stream.WarmAhead == 1 && l.selected != nil {
+			l.selected.reader.Warm(data)
+		}
 		limit := maxFrame + maxTake
 		if l.phase < measuring {
 			if limit = maxHandshake; len(data) > 0 && data[0] != 0 {
@@ -150,7 +164,7 @@ func (l *Link) handleData(frame *stream.Frame) error {
 	var first, second uint64
 	switch t := frame.Type; {
 	case t == stream.TypeSelect:
-		err := stream.ReadNumbers(frame.Payload, &first)
+		err := cmp.Or(l.finishRun(), stream.ReadNumbers(frame.Payload, &first))
 		if l.selected = l.intakes[first]; first > l.lastIntake {
 			return fmt.Errorf("feed %d has not been followed", first)
 		}
@@ -162,7 +176,7 @@ func (l *Link) handleData(frame *stream.Frame) error {
 		}
 		return err
 	case t >= stream.TypeFollow && t <= stream.TypeOrder:
-		return l.handleInterest(frame)
+		return cmp.Or(l.finishRun(), l.handleInterest(frame))
 	case l.selected != nil:
 		return l.selected.reader.Apply(frame)
 	case l.lastIntake == 0:

@@ -99,10 +99,12 @@ func (l *Link) serve(number uint64, name string) {
 			return
 		}
 		f = g.feedOf(s)
+		f.inTransit = true
+		f.configure()
 		defer s.route(false)
 	}
 	out := &outflow{link: l, number: number, quota: noQuota}
-	out.branch, l.outflows = f.newBranch(out, both(l.terms.Export, append([]string{}, l.peer.Import...))), append(l.outflows, out)
+	out.branch, l.outflows = f.newBranch(out, stream.LinkFormat{}, both(l.terms.Export, append([]string{}, l.peer.Import...))), append(l.outflows, out)
 	out.branch.replica.SetEveryTick(l.everyTick())
 }
 

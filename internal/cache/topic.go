@@ -79,11 +79,11 @@ type record struct {
 	declared message.Cause // what the publisher says
 	broken   message.Cause // why a change may have been missed
 	lasting  bool
+	released bool // a delete that its publisher no longer repeats, or events that are parting
 	State
 	next, previous *record
 	place          int32  // in source.records
 	memory         int32  // as last counted
-	released       bool   // a delete that its publisher no longer repeats, or events that are parting
 	priority       uint16 // of state: 0 without a source name, or else one more than its publisher's
 	rank           uint16 // the same while that is healthy, and otherwise 0
 	base           uint64 // of events: the number before the first of their run

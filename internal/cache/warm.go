@@ -1,6 +1,9 @@
 package cache
 
-import "github.com/spillway/spillway/internal/bus/input"
+import (
+	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/message"
+)
 
 // Warm loads the topics and records that some inputs speak of, and appends the topics. It changes nothing.
 func (c *Cache) Warm(inputs []input.Input, topics []*Topic) []*Topic {
@@ -15,6 +18,11 @@ func (c *Cache) Warm(inputs []input.Input, topics []*Topic) []*Topic {
 	for _, t := range topics {
 		if t.first != nil {
 			c.warmed += t.first.Seq
+		}
+	}
+	for _, t := range topics {
+		if r := t.first; r != nil && r.kind == message.Image && len(r.Slots) > 0 {
+			c.warmed += uint64(r.Slots[0].Changed+r.Slots[len(r.Slots)/2].Changed+r.Slots[len(r.Slots)-1].Changed) + uint64(r.memory)
 		}
 	}
 	return topics

@@ -81,11 +81,18 @@ func (Format) AppendEvent(dst []byte, e *message.Envelope) []byte {
 
 // AppendImage appends the body of a frame that holds a whole value, and names its slots.
 func (Format) AppendImage(dst []byte, s *cache.State, slots []int32) []byte {
-	dst, start := beginState(dst, message.Image, s)
+	return appendNamed(dst, message.Image, s, slots)
+}
+
+func appendNamed(dst []byte, kind message.Kind, s *cache.State, slots []int32) []byte {
+	dst, start := beginState(dst, kind, s)
 	for _, at := range slots {
 		dst = appendSlot(dst, int(at), &s.Slots[at], true)
 	}
-	return end(append(dst, s.Data...), start)
+	if kind == message.Image {
+		dst = append(dst, s.Data...)
+	}
+	return end(dst, start)
 }
 
 // AppendSame appends the body of a frame that confirms the value from the last connection.

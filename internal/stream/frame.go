@@ -66,6 +66,8 @@ const (
 	TypeStage
 	TypeSelect
 	TypeStamp
+	// TypeEnvelope never leaves a gateway; see [LocalFormat].
+	TypeEnvelope
 
 	TypePublish   Type = 0x30
 	TypeAuthorEnd Type = 0x31

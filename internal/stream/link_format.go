@@ -6,6 +6,7 @@ import (
 	"github.com/cespare/xxhash/v2"
 
 	"github.com/spillway/spillway/internal/cache"
+	"github.com/spillway/spillway/internal/table"
 	"github.com/spillway/spillway/message"
 	"github.com/spillway/spillway/message/wire"
 )
@@ -47,6 +48,10 @@ func (f LinkFormat) Reduce(body []byte) (position []byte, origin message.Origin)
 		return body, message.Origin(r.Uint64("origin"))
 	}
 	var last message.Envelope
+	if t == TypeEnvelope {
+		_ = last.DecodeHead(r.Rest()[1:]) // the cache has checked it
+		return f.AppendPosition(nil, &last, false), last.Origin
+	}
 	if t == TypeBased {
 		last.Base = r.Uvarint("base")
 		t, r = readBody(&r)
@@ -55,6 +60,24 @@ func (f LinkFormat) Reduce(body []byte) (position []byte, origin message.Origin)
 	h.Read(t, &r)
 	last.Origin, last.Seq = h.Origin, h.Seq
 	return f.AppendPosition(nil, &last, false), h.Origin
+}
+
+// LocalFormat is for a [LinkReader] in the same process, where time matters and bytes do not. Events
+// and updates stay the envelopes that they came as. So the reader may not know a slot's name.
+type LocalFormat struct {
+	LinkFormat
+	Prefix byte // goes before each envelope
+}
+
+// AppendEnvelope appends the body of a frame that holds one.
+func (f LocalFormat) AppendEnvelope(dst, envelope []byte) []byte {
+	dst = append(binary.AppendUvarint(dst, uint64(2+len(envelope))), byte(TypeEnvelope), f.Prefix)
+	return append(dst, envelope...)
+}
+
+// AppendUpdate names every slot.
+func (LocalFormat) AppendUpdate(dst []byte, s *cache.State, slots []int32, _ table.Version) []byte {
+	return appendNamed(dst, message.Update, s, slots)
 }
 
 // readBody reads the part of a frame that follows its channel.

@@ -22,11 +22,14 @@ type Taker interface {
 
 // LinkReader turns the data frames of one feed of a link back into envelopes. Unlike a [Mirror] it keeps no values.
 type LinkReader struct {
-	Taker    Taker
+	Taker Taker
+	// Verbatim, for a [LocalFormat], takes each envelope behind its prefix.
+	Verbatim func(prefixed []byte, tag int) error
 	channels []linkChannel
 	header   Header
 	envelope message.Envelope
 	body     []byte
+	warmed   int // keeps the compiler from leaving out loads
 }
 
 type linkChannel struct {
@@ -37,11 +40,39 @@ type linkChannel struct {
 	names  []string // by slot
 }
 
+// WarmAhead is how many frames [LinkReader.Warm] looks at.
+const WarmAhead = 32
+
+// Warm loads the channels of the next frames together, where reading would wait for each in turn.
+func (l *LinkReader) Warm(frames []byte) {
+	var found [WarmAhead]*linkChannel
+	channels := found[:0]
+	for frame := (Frame{}); len(channels) < WarmAhead; {
+		size, _ := frame.Read(frames, len(frames))
+		if size == 0 || int(frame.Channel) >= len(l.channels) {
+			break
+		}
+		channels, frames = append(channels, &l.channels[frame.Channel]), frames[size:]
+	}
+	for _, c := range channels {
+		if l.Verbatim != nil {
+			l.warmed += c.tag
+			continue
+		}
+		if len(c.topic) > 0 {
+			l.warmed += int(c.topic[0])
+		}
+		if len(c.names) > 0 {
+			l.warmed += len(c.names[0])
+		}
+	}
+}
+
 // Apply takes one frame. After an error the link is of no more use.
 func (l *LinkReader) Apply(frame *Frame) (err error) {
 	r := wire.NewReader(frame.Payload)
 	switch t := frame.Type; {
-	case t.IsMessage(), t == TypePosition, t == TypeBased, t == TypeConfirm, t == TypeClose, t == TypeLost:
+	case t.IsMessage(), t == TypePosition, t == TypeBased, t == TypeConfirm, t == TypeClose, t == TypeLost, t == TypeEnvelope && l.Verbatim != nil:
 		if int(frame.Channel) >= len(l.channels) || l.channels[frame.Channel].topic == nil {
 			return fmt.Errorf("channel %d is not open", frame.Channel)
 		}
@@ -101,6 +132,11 @@ func (l *LinkReader) applyOnChannel(c *linkChannel, t Type, r *wire.Reader) erro
 		return l.close(c)
 	case TypeLost:
 		return nil
+	case TypeEnvelope:
+		if prefixed := r.Peek(); c.seq != 0 && e.DecodeHead(prefixed[1:]) == nil && e.Kind == message.Update {
+			c.seq = e.Seq
+		}
+		return l.Verbatim(r.Rest(), c.tag)
 	case TypePosition:
 		*e = message.Envelope{Kind: message.Event, Origin: message.Origin(r.Uint64("origin")), Seq: r.Uvarint("sequence"), Base: r.Uvarint("base")}
 		if r.Byte("ended") != 0 {
