@@ -103,7 +103,7 @@ func (r *Replica) leaveTrace(dropped entry, topic string) {
 // writeReplica starts with the lane, since a batch reads from the cache what may be newer than that.
 func (w *writer) writeReplica() {
 	r := w.replica
-	w.writeLane(w.due.len()+w.queue.len()+r.marks.len()+r.traces.len() == 0 && w.denials == nil)
+	w.writeLane(w.due.len()+w.queue.len()+r.marks.len()+r.traces.len() == 0 && w.denials == nil && w.gaps == nil)
 	if w.probe.stage == asked {
 		w.startProbe()
 	}

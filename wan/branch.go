@@ -104,13 +104,9 @@ func (b *branch) advance() {
 			break
 		}
 		if !r.passed {
-			r.begin()
+			r.begin(engine.Remembers(r.since))
 			b.replica.Replay(r.patterns, r.from, b.feed.g.now, holder(r.events))
-			if len(r.patterns) == 0 || engine.Remembers(r.since) {
-				r.mark(stream.Replayed)
-			} else {
-				r.mark(stream.ReplayedShort)
-			}
+			r.mark(stream.Replayed)
 			r.stage = stream.Supplied
 		}
 	}
@@ -166,7 +162,7 @@ func (r *request) mark(stage stream.Stage) {
 }
 
 // begin returns the replica that the replay is for. It comes again if the feed has had to order again.
-func (r *request) begin() *fanout.Replica {
+func (r *request) begin(whole bool) *fanout.Replica {
 	if !r.open() {
 		return nil
 	}
@@ -175,17 +171,21 @@ func (r *request) begin() *fanout.Replica {
 		r.patterns = slices.DeleteFunc(r.patterns, func(part string) bool { return b.parts[part] == 0 })
 		r.batch = b.replica.Add(r.patterns)
 	}
-	r.mark(stream.Begun)
+	if whole || len(r.patterns) == 0 {
+		r.mark(stream.Begun)
+	} else {
+		r.mark(stream.BegunShort)
+	}
 	return b.replica
 }
 
 // replayed adds what the feed had before its intake began: the new upstream may be behind the last, and the feed will drop those as repeats.
-func (r *request) replayed(stage stream.Stage) {
+func (r *request) replayed() {
 	if r.open() && r.batch != nil {
 		if in := r.branch.feed.intake; r.from.Before(in.began) {
 			r.branch.replica.Replay(r.patterns, r.from, in.began, holder(r.events))
 		}
-		r.mark(stage)
+		r.mark(stream.Replayed)
 		r.branch.advance()
 	}
 }

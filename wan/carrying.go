@@ -96,7 +96,7 @@ func (c *carrying) Stage(number uint64, stage stream.Stage) {
 	}
 	at := slices.IndexFunc(c.errands, func(e *errand) bool { return e.number == number })
 	switch e := c.errands[at]; stage {
-	case stream.ReplayedShort:
+	case stream.BegunShort:
 		// Nobody was promised a site's events from before it was first heard of.
 		promised := c.carriage.Continues || !c.firstMark.IsZero() && e.since.After(c.firstMark)
 		patterns := slices.DeleteFunc(slices.Clone(e.patterns), func(pattern string) bool { return c.wanters[pattern] == 0 || message.IsSystem(pattern) })

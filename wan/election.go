@@ -32,8 +32,8 @@ type sibling struct {
 }
 
 type claim struct {
-	term    uint64 // 0 unless it forwards the site
-	reaches bool
+	term uint64 // 0 unless it forwards the site
+	rank uint64
 }
 
 func (g *Gateway) notePresence(in input.Input) {
@@ -46,7 +46,7 @@ func (g *Gateway) notePresence(in input.Input) {
 	s := &sibling{node: r.Uint64("node"), site: string(r.Bytes("site")), claims: map[uint64]claim{}, heard: g.steady}
 	for r.More() {
 		id := r.Uint64("site")
-		s.claims[id] = claim{r.Uint64("term"), r.Byte("reaches") != 0}
+		s.claims[id] = claim{r.Uint64("term"), r.Uint64("rank")}
 	}
 	if r.Err() != nil || s.node == g.node {
 		return
@@ -67,7 +67,7 @@ func (g *Gateway) announce() {
 			term = s.forwarder.carriage.Term
 		}
 		payload = binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(payload, s.id), term)
-		payload = append(payload, wire.Flag(s.reachable(), 1))
+		payload = binary.BigEndian.AppendUint64(payload, s.rank)
 	}
 	g.station.Announce(payload, g.steady)
 }
@@ -122,22 +122,25 @@ func (g *Gateway) standBack() {
 	}
 }
 
+// elect has a site forwarded by a gateway that reaches its longest window. Of those the one that does so already stays, or else the lowest node begins.
 func (g *Gateway) elect(s *site, forgotten bool) {
-	var best claim
+	best := claim{rank: unreachable}
 	if leader := g.leader(s.id); leader != nil {
 		best = leader.claims[s.id]
 	}
-	if f := s.forwarder; f != nil {
-		if forgotten || best.term > f.carriage.Term || g.onThisBus(s.name) {
+	outranked, first := false, true
+	for other := range g.liveSiblings {
+		if its, knows := other.claims[s.id]; knows {
+			outranked, first = outranked || its.rank < s.rank, first && (its.rank != s.rank || other.node > g.node)
+		}
+	}
+	switch f := s.forwarder; {
+	case f != nil:
+		// It must not resume from a gateway that has restarted, and report a gap that a sibling could fill.
+		if forgotten || best.term > f.carriage.Term || g.onThisBus(s.name) || outranked && s.reachable() {
 			f.resign()
 		}
-		return
-	}
-	eligible := s.reachable() && !best.reaches && g.steady-g.awoke >= listenTime && !g.onThisBus(s.name)
-	for other := range g.liveSiblings {
-		eligible = eligible && (!other.claims[s.id].reaches || other.node > g.node)
-	}
-	if eligible {
+	case s.rank < best.rank && !outranked && first && g.steady-g.awoke >= listenTime && !g.onThisBus(s.name):
 		// A term is the time in milliseconds, so that it rises over restarts, then part of the node, so that two differ.
 		const nodeBits = 20
 		term := max(uint64(g.now.UnixMilli()), best.term>>nodeBits+1)<<nodeBits | g.node&(1<<nodeBits-1)

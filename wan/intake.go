@@ -146,14 +146,14 @@ func (in *intake) Stage(number uint64, stage stream.Stage) {
 	}
 	o := f.orders[number-f.orders[0].number]
 	switch stage {
-	case stream.Begun:
-		f.engine.RepeatTo(o.request.begin())
-	case stream.Replayed, stream.ReplayedShort:
-		f.engine.RepeatTo(nil)
-		o.request.replayed(stage)
-		if in.replayed = in.replayed || number == in.catchUp; stage == stream.ReplayedShort {
+	case stream.Begun, stream.BegunShort:
+		if f.engine.RepeatTo(o.request.begin(stage == stream.Begun)); stage == stream.BegunShort {
 			in.fallShort(o)
 		}
+	case stream.Replayed:
+		f.engine.RepeatTo(nil)
+		o.request.replayed()
+		in.replayed = in.replayed || number == in.catchUp
 	case stream.Supplied:
 		if o == f.orders[0] {
 			in.conclude(o)

@@ -14,6 +14,7 @@ type site struct {
 	paths     []*Link       // the first links of its cheapest paths; none if it is unreachable
 	lostAt    time.Time     // when it was last seen to be unreachable
 	reachedAt time.Duration // and to be reachable
+	rank      uint64
 	pushed    []string
 
 	feed      *feed      // nil while nothing here takes its topics
@@ -76,7 +77,7 @@ func (g *Gateway) choosePaths() {
 	g.home.paths = g.pathsTo(g.home.name)
 	for _, s := range g.sites {
 		was := s.reachable()
-		if s.paths = g.pathsTo(s.name); s.reachable() {
+		if s.paths, s.rank = g.pathsTo(s.name), t.rank(s.name); s.reachable() {
 			s.push(t.pushes(s.name), g.now)
 		}
 		if was && !s.reachable() {

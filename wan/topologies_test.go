@@ -23,7 +23,16 @@ type estate struct {
 	late     []*desk
 }
 
-func newEstate(t *testing.T, seed uint64, gatewaysPerSite func(*rand.Rand) int, config wan.Config) *estate {
+// layout is how many gateways a site has.
+type layout int
+
+const (
+	oneOrTwo layout = iota
+	twoLinked
+	twoApart // two networks that meet only on the buses
+)
+
+func newEstate(t *testing.T, seed uint64, layout layout, config wan.Config) *estate {
 	e := &estate{random: rand.New(rand.NewPCG(seed, 1))}
 	e.world, _ = newWorld(t, seed, []string{"a", "b", "c", "d", "e", "f", "g", "h"}[:2+e.random.IntN(7)]...)
 	e.config = config
@@ -33,9 +42,9 @@ func newEstate(t *testing.T, seed uint64, gatewaysPerSite func(*rand.Rand) int, 
 			s.Settings.Groups = append(s.Settings.Groups[:0:0], []string{"trades.>"}, []string{">"})
 		}
 		e.gateways = append(e.gateways, nil)
-		for range gatewaysPerSite(e.random) {
+		for range min(1+e.random.IntN(2)+int(layout), 2) {
 			g := s.gateway()
-			if e.gateways[i] = append(e.gateways[i], g); len(e.gateways[i]) > 1 {
+			if e.gateways[i] = append(e.gateways[i], g); len(e.gateways[i]) > 1 && layout != twoApart {
 				e.link(e.gateways[i][0], g).delay = 0
 			}
 		}
@@ -143,8 +152,6 @@ func forSeeds(t *testing.T, test func(t *testing.T, seed uint64)) {
 	}
 }
 
-func oneOrTwo(random *rand.Rand) int { return 1 + random.IntN(2) }
-
 func TestLinkFaultsWithinTheWindowLoseNothing(t *testing.T) {
 	forSeeds(t, func(t *testing.T, seed uint64) {
 		e := newEstate(t, seed, oneOrTwo, wan.Config{})
@@ -160,10 +167,13 @@ func TestLinkFaultsWithinTheWindowLoseNothing(t *testing.T) {
 
 func TestOneOfTwoGatewaysMayDieOrPauseAtEachSite(t *testing.T) {
 	forSeeds(t, func(t *testing.T, seed uint64) {
-		e := newEstate(t, seed, func(*rand.Rand) int { return 2 }, wan.Config{})
+		layout := twoLinked + layout(seed%2)
+		e := newEstate(t, seed, layout, wan.Config{})
 		var victims []*gateway // the others keep their sites' windows
 		for _, pair := range e.gateways {
-			victims = append(victims, pair[e.random.IntN(2)])
+			if victims = append(victims, pair[0]); layout == twoLinked {
+				victims[len(victims)-1] = pair[e.random.IntN(2)]
+			}
 		}
 		for range 12 {
 			switch g := victims[e.random.IntN(len(victims))]; {
@@ -171,10 +181,12 @@ func TestOneOfTwoGatewaysMayDieOrPauseAtEachSite(t *testing.T) {
 				g.start()
 			case g.paused || e.random.IntN(3) == 0:
 				g.pause(!g.paused)
-			case e.random.IntN(2) == 0:
+			case e.random.IntN(3) == 0:
 				g.stop()
 			default:
-				g.kill()
+				if g.kill(); e.random.IntN(2) == 0 { // as a supervisor does
+					g.start()
+				}
 			}
 			e.churn()
 			e.pass()

@@ -59,14 +59,23 @@ func (t *topology) distances(from func(*node) bool) map[uint64]int {
 	return settled
 }
 
-// towards returns the cost from each node to the nearest that a site's topics are taken from: any that is not young, or else the eldest.
-func (t *topology) towards(site string) map[uint64]int {
-	eldest := uint64(math.MaxUint64)
+// unreachable is the worst rank.
+const unreachable = math.MaxUint64
+
+// rank says how short the longest window is that a site's topics can be had from.
+func (t *topology) rank(site string) (eldest uint64) {
+	eldest = unreachable
 	for _, n := range t.nodes {
 		if n.reachable && n.Site == site {
 			eldest = min(eldest, n.Young)
 		}
 	}
+	return eldest
+}
+
+// towards returns the cost from each node to the nearest that a site's topics are taken from: any that is not young, or else the eldest.
+func (t *topology) towards(site string) map[uint64]int {
+	eldest := t.rank(site)
 	return t.distances(func(n *node) bool { return n.reachable && n.Site == site && n.Young == eldest })
 }
 

@@ -174,8 +174,8 @@ type Stage uint64
 
 // The stages, in their order.
 const (
-	Begun         Stage = iota + 1 // its replay follows
-	Replayed                       // with all that it asked for
-	ReplayedShort                  // in place of that, if some of it is no longer known
-	Supplied                       // its state and its positions have been sent
+	Begun      Stage = iota + 1 // its replay follows
+	BegunShort                  // in place of that, if some of the events that it asks for are no longer known
+	Replayed
+	Supplied // its state and its positions have been sent
 )
