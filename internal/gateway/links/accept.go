@@ -23,7 +23,7 @@ type admission struct {
 
 // Serve runs a connection that a peer has dialled, and returns once it is closed.
 func (l *Links) Serve(socket *net.TCPConn, layers *transport.Layers, listener int) {
-	c := l.newConnection(socket, layers.Stream(socket))
+	c := l.newConnection(socket, layers.Stream(transport.Direct(socket)))
 	chain := layers.Chain()
 	admit := func(site, token string) (wan.Terms, error) { return c.admit(claim{listener, site, token, chain}) }
 	if chain != nil {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/internal/transport"
+	"github.com/spillway/spillway/internal/yield"
 	"github.com/spillway/spillway/wan"
 )
 
@@ -90,6 +91,7 @@ func (c *connection) attend(now time.Time) {
 // read goes on after the link's end, since closing with input unread would reset the connection and could lose the goodbye.
 func (c *connection) read() {
 	buffer := make([]byte, handshakeBuffer)
+	var yield yield.Timer
 	for {
 		n, err := c.stream.Read(buffer)
 		now := c.links.enter()
@@ -105,7 +107,7 @@ func (c *connection) read() {
 		if c.links.leave(now); err != nil {
 			return
 		}
-		if up && len(buffer) < readBuffer {
+		if yield.Check(now); up && len(buffer) < readBuffer {
 			buffer = make([]byte, readBuffer)
 		}
 	}

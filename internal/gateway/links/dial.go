@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"os"
 	"time"
 
 	"github.com/spillway/spillway/internal/stream"
@@ -140,24 +141,27 @@ func (d *dialer) attempt(ctx context.Context) (result outcome) {
 }
 
 func (l *Links) connect(ctx context.Context, e entry, limit time.Duration) (*connection, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, limit, fmt.Errorf("no answer within %v (gateway.silence)", limit))
+	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	socket, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", e.Address())
-	stream := socket
-	if err == nil && e.secure != nil {
-		stop := context.AfterFunc(ctx, func() { socket.Close() })
-		if stream, err = transport.ClientTLS(socket, e.Host(), e.secure, "wan://"); !stop() || err != nil {
-			socket.Close()
-			err = fmt.Errorf("TLS handshake: %w", plain(err))
-		}
-	}
-	if err != nil && ctx.Err() != nil {
-		err = context.Cause(ctx)
-	}
-	if err != nil {
+	dialled, err := (&net.Dialer{KeepAlive: -1}).DialContext(ctx, "tcp", e.Address())
+	if errors.Is(err, context.DeadlineExceeded) || errors.Is(err, os.ErrDeadlineExceeded) {
+		return nil, fmt.Errorf("no connection within %v (gateway.silence)", limit)
+	} else if err != nil {
 		return nil, plain(err)
 	}
-	return l.newConnection(socket.(*net.TCPConn), stream), nil
+	socket := dialled.(*net.TCPConn)
+	stream := transport.Direct(socket)
+	if e.secure != nil {
+		stop := context.AfterFunc(ctx, func() { socket.Close() })
+		if stream, err = transport.ClientTLS(stream, e.Host(), e.secure, "wan://"); !stop() {
+			err = fmt.Errorf("no answer within %v (gateway.silence)", limit)
+		}
+	}
+	if err != nil {
+		socket.Close()
+		return nil, fmt.Errorf("TLS handshake: %w", plain(err))
+	}
+	return l.newConnection(socket, stream), nil
 }
 
 func (d *dialer) failed(err error) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/bus/medium"
+	"github.com/spillway/spillway/internal/yield"
 )
 
 // The bus's goroutine ends a batch several times a second, so this long without one is a fault.
@@ -72,6 +73,7 @@ type feed struct {
 	links   *Links
 	now     time.Time // zero between batches
 	started time.Time
+	yield   yield.Timer
 	flushed atomic.Int64 // since started
 }
 
@@ -88,6 +90,7 @@ func (f *feed) Flush() {
 	}
 	f.links.leave(f.now)
 	f.flushed.Store(int64(f.now.Sub(f.started)))
+	f.yield.Check(f.now)
 	f.now = time.Time{}
 }
 
