@@ -11,7 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-var outageSeed = flag.Uint64("seed", 1, "of the schedule of outages between sites")
+// The default has a gateway of the ring come back, with an empty window, before its partner has taken over.
+var outageSeed = flag.Uint64("seed", 9, "of the schedule of outages between sites")
 
 // quickSilence has a link declared dead within the longer outages, and outlast the shorter.
 const quickSilence = "silence = '1s'\n"
