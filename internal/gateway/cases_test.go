@@ -220,7 +220,7 @@ func TestTwoThatDialEachOtherKeepOneLink(t *testing.T) {
 	t.Parallel()
 	a, b := newSite(t, "a"), newSite(t, "b")
 	atA, atB := a.gateway().reaches(), b.gateway().reaches()
-	atA.reload(dial(atB.url, "export = ['trades.>']"))
+	atA.reload(dial(atB.url, "site = 'b'", "export = ['trades.>']")) // the name gives the terms to the link that b dials too
 	atB.reload(dial(atA.url))
 	settled := func() {
 		for near, far := range map[*node]*node{atA: atB, atB: atA} {
@@ -234,7 +234,7 @@ func TestTwoThatDialEachOtherKeepOneLink(t *testing.T) {
 	feed.quote("md.X")
 	w := b.watch(">")
 	feed.flows("trades.X", w)
-	assert.False(t, w.has("md.X"), "both ends' terms hold")
+	assert.False(t, w.has("md.X"), "the terms hold on whichever link stays")
 	assert.Equal(t, 1, atA.log.count("one link stays"), "neither dials again")
 
 	// Whichever link has stayed, a reload reaches the terms of both.
