@@ -76,7 +76,9 @@ type Config struct {
 	NoSpin bool
 	Logger *slog.Logger // nil means [slog.Default]
 
-	patience func() time.Duration // see udp.Options
+	// See udp.Options.
+	patience func() time.Duration
+	skip     byte
 }
 
 // Group is a multicast group for the topics that match any of some patterns.

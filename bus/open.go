@@ -51,7 +51,7 @@ func open(c Config, patterns []string) (endpoint, error) {
 	}
 	conn, err := udp.Open(udp.Options{
 		Interface: c.Interface, Groups: addresses, Join: s.Groups.Needed(patterns), TTL: c.TTL, DSCP: c.DSCP,
-		PacketSize: c.PacketSize, Buffer: udp.BufferSize, Offload: !c.NoOffload, Spin: !c.NoSpin, Patience: c.patience, Logger: c.Logger,
+		PacketSize: c.PacketSize, Buffer: udp.BufferSize, Offload: !c.NoOffload, Spin: !c.NoSpin, Patience: c.patience, Skip: c.skip, Logger: c.Logger,
 	})
 	if err != nil {
 		return endpoint{}, fmt.Errorf("opening the bus: %w", err)

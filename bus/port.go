@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/spillway/spillway/internal/bus/medium"
+	"github.com/spillway/spillway/internal/bus/mold"
 	"github.com/spillway/spillway/internal/bus/settings"
 )
 
@@ -23,6 +24,7 @@ func OpenPort(c Config, patterns []string, sink Sink) (*Port, error) {
 	if err != nil {
 		return nil, err
 	}
+	c.skip = mold.Forwarder
 	feed, err := openFeed(c, patterns, sink, true)
 	if err != nil {
 		return nil, errors.Join(err, sender.conn.Close())

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/internal/cache"
+	"github.com/spillway/spillway/internal/grow"
 	"github.com/spillway/spillway/message"
 )
 
@@ -84,6 +85,8 @@ func (h *history) extend(size int) {
 	bytes := h.spare
 	if h.spare = nil; cap(bytes) != size {
 		bytes = make([]byte, 0, size)
+	} else {
+		grow.Warm(bytes)
 	}
 	h.chunks, h.bytes = append(h.chunks, chunk{bytes: bytes}), h.bytes+int64(size)
 }

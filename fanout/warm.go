@@ -1,25 +1,41 @@
 package fanout
 
 import (
+	"time"
+
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/cache"
 )
 
-// WarmAhead is how many inputs [Engine.Warm] takes at most.
-const WarmAhead = 32
+// RunLength is how many inputs [Engine.ApplyRun] takes at most.
+const RunLength = 32
 
-// Warm loads what applying some inputs will need. Under load all of that has left the processor's
-// cache, and each input would wait for it six times in a row; here the inputs wait together.
-func (e *Engine) Warm(inputs []input.Input) {
-	var found [WarmAhead]*cache.Topic
-	topics := e.cache.Warm(inputs, found[:0])
+// ApplyRun is [Engine.Apply] for several inputs. Under load all that they need has left the processor's cache, and each
+// would wait for it six times in a row; here they wait together. Topics, unless nil, has a guess or nil for each, and is corrected.
+func (e *Engine) ApplyRun(inputs []input.Input, topics []*cache.Topic, now time.Time, refused func(input.Input, error)) {
+	var found [RunLength]*cache.Topic
+	if topics == nil {
+		topics = found[:len(inputs)]
+	}
+	e.warm(inputs, topics)
+	for i, in := range inputs {
+		e.cache.Expect(topics[i])
+		if err := e.Apply(in, now); err != nil {
+			refused(in, err)
+		}
+	}
+}
+
+func (e *Engine) warm(inputs []input.Input, topics []*cache.Topic) {
+	e.cache.Warm(inputs, topics)
 	var sum uint32
 	for _, t := range topics {
-		if int(t.Index) < len(e.topics) {
+		if t != nil && int(t.Index) < len(e.topics) {
 			const perLine, lines = 4, 8
-			watchers := e.topics[t.Index].watchers
-			for i := 0; i < min(len(watchers), perLine*lines); i += perLine {
-				sum += watchers[i].client
+			own := &e.topics[t.Index]
+			sum += uint32(own.newest)
+			for i := 0; i < min(len(own.watchers), perLine*lines); i += perLine {
+				sum += own.watchers[i].client
 			}
 		}
 	}

@@ -46,42 +46,42 @@ func (c *carrying) Ended(_ uint32, why error) {
 	c.g.warn("a site has too many topics", "site", c.site.name, "error", why)
 }
 
-func (c *carrying) Open(topic string) (group int, err error) {
-	if message.IsSystem(topic) {
-		return station.Everywhere, nil
+func (c *carrying) Open(topic string, tag *stream.Tag) error {
+	if tag.Group = c.g.ports.Bus.Groups.Of(topic); message.IsSystem(topic) {
+		tag.Group = station.Everywhere
 	}
-	return c.g.ports.Bus.Groups.Of(topic), nil
+	return nil
 }
 
 var blockTypes = [...]block.Type{input.Message: block.Message, input.Position: block.Position, input.Release: block.Release, input.Withdrawn: block.Withdrawal}
 
-func (c *carrying) Take(as input.Kind, e *message.Envelope, group int) error {
+func (c *carrying) Take(as input.Kind, e *message.Envelope, tag *stream.Tag) error {
 	if as == input.Evicted {
-		(*forwarder)(c).write(group, append(append(c.block[:0], block.Eviction), e.Topic...))
+		(*forwarder)(c).write(tag.Group, append(append(c.block[:0], block.Eviction), e.Topic...))
 		return nil
 	}
 	c.block = e.Append(append(c.block[:0], blockTypes[as]))
-	return c.takeBlock(c.block, group)
+	return c.takeBlock(c.block, tag)
 }
 
-func (c *carrying) takeBlock(data []byte, group int) error {
+func (c *carrying) takeBlock(data []byte, tag *stream.Tag) error {
 	if len(data) > c.g.ports.Bus.MaxMessage+block.MessageSlack {
 		var e message.Envelope
 		_ = e.DecodeHead(slices.Clone(data[1:])) // the cache has checked it
-		return c.refuse(&e, group)
+		return c.refuse(&e, tag)
 	}
-	c.carrier.Append(group, data, c.g.steady)
+	c.carrier.Append(tag.Group, data, c.g.steady)
 	return nil
 }
 
 // refuse stands in for a message that this bus's receivers could not read.
-func (c *carrying) refuse(e *message.Envelope, group int) error {
+func (c *carrying) refuse(e *message.Envelope, tag *stream.Tag) error {
 	c.g.warn("a message from another site is larger than bus.max_message", "site", c.site.name, "topic", string(e.Topic))
 	c.Gap([]string{string(e.Topic)}, message.OverLimit)
 	if e.Kind == message.Event {
-		return c.Take(input.Position, &message.Envelope{Kind: message.Event, Topic: e.Topic, Origin: e.Origin, Seq: e.Seq, Base: e.Base}, group)
+		return c.Take(input.Position, &message.Envelope{Kind: message.Event, Topic: e.Topic, Origin: e.Origin, Seq: e.Seq, Base: e.Base}, tag)
 	}
-	return c.Take(input.Withdrawn, &message.Envelope{Kind: message.Delete, Topic: e.Topic, Origin: e.Origin, Seq: e.Seq}, group)
+	return c.Take(input.Withdrawn, &message.Envelope{Kind: message.Delete, Topic: e.Topic, Origin: e.Origin, Seq: e.Seq}, tag)
 }
 
 func (c *carrying) Gap(patterns []string, cause message.Cause) {

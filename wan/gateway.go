@@ -141,7 +141,7 @@ func (g *Gateway) Input(in input.Input, now time.Time) {
 	if in.Kind == input.Present {
 		g.notePresence(in)
 	} else {
-		g.own.add(in.Source, in.Kind, append(g.own.pending.bytes, in.Payload...))
+		g.own.add(in.Source, in.Kind, append(g.own.pending.bytes, in.Payload...), nil)
 	}
 }
 

@@ -117,22 +117,22 @@ func (f *feed) place(o *order) {
 	}
 }
 
-func (in *intake) Open(topic string) (int, error) {
+func (in *intake) Open(topic string, _ *stream.Tag) error {
 	if len(narrow(in.link.terms.Import, topic)) == 0 {
-		return 0, fmt.Errorf("topic %q is not among those imported", topic)
+		return fmt.Errorf("topic %q is not among those imported", topic)
 	}
-	return 0, nil
+	return nil
 }
 
-func (in *intake) Take(as input.Kind, e *message.Envelope, _ int) error {
+func (in *intake) Take(as input.Kind, e *message.Envelope, tag *stream.Tag) error {
 	f := in.feed
 	if as == input.Message {
 		in.link.stats.Received++
 	}
 	if as == input.Evicted {
-		f.add(farSource, as, append(f.pending.bytes, e.Topic...))
+		f.add(farSource, as, append(f.pending.bytes, e.Topic...), nil)
 	} else {
-		f.add(farSource, as, e.Append(f.pending.bytes))
+		f.add(farSource, as, e.Append(f.pending.bytes), tag)
 	}
 	return in.fault
 }

@@ -3,6 +3,8 @@ package wan
 import (
 	"github.com/spillway/spillway/fanout"
 	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/cache"
+	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/message"
 )
 
@@ -11,16 +13,21 @@ import (
 type pending struct {
 	inputs []input.Input
 	bytes  []byte // their payloads
+	topics [fanout.RunLength]*cache.Topic
+	tags   [fanout.RunLength]*stream.Tag // of those that a link has brought, which remember their topics
 }
 
 // A run ends early at this size, so that it stays in the processor's cache.
 const pendingBytes = 32 << 10
 
 // add takes an input whose payload has been appended to the feed's pending bytes.
-func (f *feed) add(source input.Source, kind input.Kind, bytes []byte) {
-	p := &f.pending
+func (f *feed) add(source input.Source, kind input.Kind, bytes []byte, tag *stream.Tag) {
+	p, at := &f.pending, len(f.pending.inputs)
+	if p.tags[at], p.topics[at] = tag, nil; tag != nil {
+		p.topics[at] = tag.Topic
+	}
 	p.inputs, p.bytes = append(p.inputs, input.Input{Source: source, Kind: kind, Payload: bytes[len(p.bytes):]}), bytes
-	if len(p.inputs) == fanout.WarmAhead || len(bytes) >= pendingBytes {
+	if len(p.inputs) == fanout.RunLength || len(bytes) >= pendingBytes {
 		f.catchUp()
 	}
 }
@@ -28,12 +35,10 @@ func (f *feed) add(source input.Source, kind input.Kind, bytes []byte) {
 // catchUp applies what is pending. It comes before anything else that touches the engine.
 func (f *feed) catchUp() {
 	p := &f.pending
-	if len(p.inputs) > 1 {
-		f.engine.Warm(p.inputs)
-	}
-	for _, in := range p.inputs {
-		if err := f.engine.Apply(in, f.g.now); err != nil {
-			f.refused(in, err)
+	f.engine.ApplyRun(p.inputs, p.topics[:len(p.inputs)], f.g.now, f.refused)
+	for at, tag := range p.tags[:len(p.inputs)] {
+		if tag != nil && tag.Topic != p.topics[at] {
+			tag.Topic = p.topics[at]
 		}
 	}
 	if p.inputs, p.bytes = p.inputs[:0], p.bytes[:0]; cap(p.bytes) > 4*pendingBytes {
@@ -51,6 +56,6 @@ func (f *feed) refused(in input.Input, err error) {
 
 // apply gives the engine an input of the feed's own making, at once.
 func (f *feed) apply(kind input.Kind, payload []byte) {
-	f.add(farSource, kind, append(f.pending.bytes, payload...))
+	f.add(farSource, kind, append(f.pending.bytes, payload...), nil)
 	f.catchUp()
 }

@@ -78,7 +78,6 @@ func (m Metrics) Feed(feed bus.FeedStats) {
 	m.Counter("bus_repair_requests", "Requests for lost packets.", feed.RepairRequests)
 	m.Counter("bus_gaps", "Losses that could not be repaired.", feed.Gaps)
 	m.Counter("bus_malformed_packets", "Packets that made no sense.", feed.Malformed)
-	m.Counter("bus_kernel_drops", "Datagrams that found the receive buffer full.", feed.KernelDrops)
 	m.Gauge("bus_live_sources", "Publishers heard, once for each group.", int64(feed.LiveSources))
 	m.Gauge("bus_silent_sources", "Publishers that have gone silent, once for each group.", int64(feed.SilentSources))
 }

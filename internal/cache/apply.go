@@ -34,7 +34,7 @@ func (c *Cache) applyEnvelope(from *source, as input.Kind, e *message.Envelope) 
 // recordFor finds or makes the record that an envelope speaks of. It returns nil if there is nothing to do.
 func (c *Cache) recordFor(from *source, as input.Kind, e *message.Envelope) (*record, error) {
 	var r *record
-	if t := c.topics[string(e.Topic)]; t != nil {
+	if t := c.find(e.Topic); t != nil {
 		r = t.recordOf(e.Origin)
 	}
 	if r != nil && (r.kind == message.Event) != (e.Kind == message.Event) {

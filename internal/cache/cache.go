@@ -99,6 +99,7 @@ type Cache struct {
 
 	standby standby
 
+	expected *Topic
 	envelope message.Envelope
 	change   Change
 	warmed   uint64 // keeps the compiler from leaving out loads

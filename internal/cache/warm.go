@@ -5,25 +5,33 @@ import (
 	"github.com/spillway/spillway/message"
 )
 
-// Warm loads the topics and records that some inputs speak of, and appends the topics. It changes nothing.
-func (c *Cache) Warm(inputs []input.Input, topics []*Topic) []*Topic {
-	for i := range inputs {
+// Warm loads the topics and records that some inputs speak of. It has a place for the
+// topic of each, which may hold a guess, and is left nil if there is none. It changes nothing else.
+func (c *Cache) Warm(inputs []input.Input, topics []*Topic) {
+	for i, t := range topics {
 		// An envelope starts with its flags and its topic. A wrong guess only wastes a look.
-		if p := inputs[i].Payload; len(p) > 2 && len(p) > 2+int(p[1]) {
-			if t := c.topics[string(p[2:2+int(p[1])])]; t != nil {
-				topics = append(topics, t)
-			}
+		if p := inputs[i].Payload; (t == nil || t.pins == 0) && len(p) > 2 && len(p) > 2+int(p[1]) {
+			topics[i] = c.topics[string(p[2:2+int(p[1])])]
 		}
 	}
 	for _, t := range topics {
-		if t.first != nil {
-			c.warmed += t.first.Seq
+		if t != nil && t.first != nil {
+			c.warmed += t.first.Seq + uint64(t.Name[0])
 		}
 	}
 	for _, t := range topics {
-		if r := t.first; r != nil && r.kind == message.Image && len(r.Slots) > 0 {
-			c.warmed += uint64(r.Slots[0].Changed+r.Slots[len(r.Slots)/2].Changed+r.Slots[len(r.Slots)-1].Changed) + uint64(r.memory)
+		if t != nil && t.first != nil && t.first.kind == message.Image {
+			c.warmed += uint64(t.first.Warm()) + uint64(t.first.memory)
 		}
 	}
-	return topics
+}
+
+// Expect spares the next input the search for its topic, if it is this one.
+func (c *Cache) Expect(t *Topic) { c.expected = t }
+
+func (c *Cache) find(name []byte) *Topic {
+	if t := c.expected; t != nil && t.pins > 0 && t.Name == string(name) {
+		return t
+	}
+	return c.topics[string(name)]
 }

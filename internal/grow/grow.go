@@ -9,3 +9,7 @@ func Room[T any](s []T, more int) []T {
 	}
 	return append(make([]T, 0, max(2*cap(s), len(s)+more)), s...)
 }
+
+// Warm clears a buffer that has long been unused, to its capacity. That brings it into the
+// processor's cache at the speed of memory, where small appends would wait for each line in turn.
+func Warm(buffer []byte) { clear(buffer[:cap(buffer)]) }

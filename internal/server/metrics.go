@@ -71,4 +71,8 @@ func collectEngine(m admin.Metrics, s fanout.Stats) {
 	m.Cache(s.Cache)
 }
 
-func (b *busSource) collect(m admin.Metrics) { m.Feed(b.feed.Stats()) }
+func (b *busSource) collect(m admin.Metrics) {
+	feed := b.feed.Stats()
+	m.Feed(feed)
+	m.Counter("bus_kernel_drops", "Datagrams that found the receive buffer full.", feed.KernelDrops)
+}

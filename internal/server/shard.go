@@ -84,16 +84,16 @@ func (s *shard) Turn(now time.Time) {
 }
 
 func (s *shard) takeInput(now time.Time) {
-	run := make([]input.Input, 0, fanout.WarmAhead)
+	run := make([]input.Input, 0, fanout.RunLength)
 	for rest := s.inbox.take(); len(rest) > 0; {
-		if run, rest = rest.cut(run); len(run) > 1 {
-			s.engine.Warm(run)
-		}
-		for _, in := range run {
-			if err := s.engine.Apply(in, now); err != nil && s.first {
-				s.server.noisy.Warn("a message from the bus was not taken", "error", err)
-			}
-		}
+		run, rest = rest.cut(run)
+		s.engine.ApplyRun(run, nil, now, s.refused)
+	}
+}
+
+func (s *shard) refused(_ input.Input, err error) {
+	if s.first {
+		s.server.noisy.Warn("a message from the bus was not taken", "error", err)
 	}
 }
 

@@ -5,26 +5,32 @@ import (
 	"unique"
 
 	"github.com/spillway/spillway/internal/bus/input"
+	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/message"
 	"github.com/spillway/spillway/message/wire"
 )
 
 // Taker is given what a [LinkReader] reads.
 type Taker interface {
-	// Open checks a topic, and returns a number that comes back with each of its envelopes.
-	Open(topic string) (tag int, err error)
+	Open(topic string, tag *Tag) error
 	// Take gets a Message, Position, Release or Withdrawn, whose body has not been checked. Of an Evicted only the topic is set.
-	Take(as input.Kind, e *message.Envelope, tag int) error
+	Take(as input.Kind, e *message.Envelope, tag *Tag) error
 	Gap(patterns []string, cause message.Cause)
 	Stage(order uint64, stage Stage)
 	Checkpoint(token uint64)
+}
+
+// Tag is a taker's to fill, and comes back with each envelope of a channel.
+type Tag struct {
+	Topic *cache.Topic
+	Group int
 }
 
 // LinkReader turns the data frames of one feed of a link back into envelopes. Unlike a [Mirror] it keeps no values.
 type LinkReader struct {
 	Taker Taker
 	// Verbatim, for a [LocalFormat], takes each envelope behind its prefix.
-	Verbatim func(prefixed []byte, tag int) error
+	Verbatim func(prefixed []byte, tag *Tag) error
 	channels []linkChannel
 	header   Header
 	envelope message.Envelope
@@ -34,7 +40,7 @@ type LinkReader struct {
 
 type linkChannel struct {
 	topic  []byte // nil unless it is open
-	tag    int
+	tag    Tag
 	origin message.Origin // of the state last sent, if its sequence is not 0
 	seq    uint64
 	names  []string // by slot
@@ -56,7 +62,7 @@ func (l *LinkReader) Warm(frames []byte) {
 	}
 	for _, c := range channels {
 		if l.Verbatim != nil {
-			l.warmed += c.tag
+			l.warmed += c.tag.Group
 			continue
 		}
 		if len(c.topic) > 0 {
@@ -113,16 +119,15 @@ func (l *LinkReader) open(number uint32, r *wire.Reader) error {
 	if missing := int(number) + 1 - len(l.channels); missing > 0 {
 		l.channels = append(l.channels, make([]linkChannel, missing)...)
 	}
-	tag, err := l.Taker.Open(topic)
-	l.channels[number] = linkChannel{topic: []byte(topic), tag: tag}
-	return err
+	l.channels[number] = linkChannel{topic: []byte(topic)}
+	return l.Taker.Open(topic, &l.channels[number].tag)
 }
 
 func (l *LinkReader) close(c *linkChannel) error {
 	l.envelope = message.Envelope{Topic: c.topic}
 	tag := c.tag
 	*c = linkChannel{}
-	return l.Taker.Take(input.Evicted, &l.envelope, tag)
+	return l.Taker.Take(input.Evicted, &l.envelope, &tag)
 }
 
 func (l *LinkReader) applyOnChannel(c *linkChannel, t Type, r *wire.Reader) error {
@@ -136,7 +141,7 @@ func (l *LinkReader) applyOnChannel(c *linkChannel, t Type, r *wire.Reader) erro
 		if prefixed := r.Peek(); c.seq != 0 && e.DecodeHead(prefixed[1:]) == nil && e.Kind == message.Update {
 			c.seq = e.Seq
 		}
-		return l.Verbatim(r.Rest(), c.tag)
+		return l.Verbatim(r.Rest(), &c.tag)
 	case TypePosition:
 		*e = message.Envelope{Kind: message.Event, Origin: message.Origin(r.Uint64("origin")), Seq: r.Uvarint("sequence"), Base: r.Uvarint("base")}
 		if r.Byte("ended") != 0 {
@@ -240,5 +245,5 @@ func (l *LinkReader) take(c *linkChannel, as input.Kind, r *wire.Reader) error {
 		return err
 	}
 	l.envelope.Topic = c.topic
-	return l.Taker.Take(as, &l.envelope, c.tag)
+	return l.Taker.Take(as, &l.envelope, &c.tag)
 }

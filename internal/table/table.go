@@ -229,3 +229,12 @@ func (t *Table) Memory() int {
 	const indexEntry = 40
 	return cap(t.Slots)*int(unsafe.Sizeof(Slot{})) + len(t.index)*indexEntry + int(t.size) + cap(t.Data)
 }
+
+// Warm loads the first slots, all at once. Its result only keeps the compiler from leaving that out.
+func (t *Table) Warm() (sum Version) {
+	const most = 32
+	for at := range min(len(t.Slots), most) {
+		sum += t.Slots[at].Changed
+	}
+	return sum
+}

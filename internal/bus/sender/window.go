@@ -7,6 +7,7 @@ import (
 	"unsafe"
 
 	"github.com/spillway/spillway/internal/bus/mold"
+	"github.com/spillway/spillway/internal/grow"
 )
 
 // packet describes one packet in a chunk.
@@ -58,6 +59,8 @@ func (w *window) grow() *chunk {
 	}
 	if spare == nil {
 		spare = &chunk{data: make([]byte, 0, w.chunkSize)}
+	} else {
+		grow.Warm(spare.data)
 	}
 	spare.data, spare.packets = spare.data[:0], spare.packets[:0]
 	w.chunks = append(w.chunks, spare)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"net/netip"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"syscall"
 	"time"
 
+	"golang.org/x/net/bpf"
 	"golang.org/x/net/ipv4"
 	"golang.org/x/time/rate"
 
@@ -37,7 +39,9 @@ type Options struct {
 	PacketSize int
 	Buffer     int // bytes to ask for, for each socket
 	Offload    bool
-	Spin       bool // on Linux, poll briefly before sleeping
+	// Skip, unless 0, has Linux drop the groups' packets that start with this byte. It counts those as dropped, so Losses then says nothing of that.
+	Skip byte
+	Spin bool // on Linux, poll briefly before sleeping
 	// Patience, if set, has Receive wait in the kernel, on Linux. That suits a program with a thread to spare, since waiting
 	// in the runtime wakes several for each datagram. It says how long datagrams may gather first. Receive then needs a deadline.
 	Patience func() time.Duration
@@ -121,7 +125,9 @@ func (c *Conn) join(index int) error {
 	if err != nil {
 		return err
 	}
-	c.sockets = append(c.sockets, socket{conn, index})
+	if c.sockets = append(c.sockets, socket{conn, index}); c.options.Skip != 0 {
+		skip(conn, c.options.Skip)
+	}
 	err = ipv4.NewPacketConn(conn).JoinGroup(c.link.Interface, net.UDPAddrFromAddrPort(group))
 	if errors.Is(err, syscall.ENOBUFS) {
 		return fmt.Errorf("%w; raise %s", err, membershipSetting)
@@ -174,7 +180,23 @@ func (c *Conn) Post(to medium.Address, packet []byte) {
 
 // Losses returns the counts so far. Only Linux reports what it drops.
 func (c *Conn) Losses() medium.Losses {
-	return medium.Losses{Unsent: c.unsent.Load(), Dropped: c.transport.dropped()}
+	losses := medium.Losses{Unsent: c.unsent.Load()}
+	if c.options.Skip == 0 {
+		losses.Dropped = c.transport.dropped()
+	}
+	return losses
+}
+
+// skip only saves waking for a packet that would be ignored, so it may fail, as it does on other systems.
+func skip(conn *net.UDPConn, first byte) {
+	const udpHeader = 8
+	filter, _ := bpf.Assemble([]bpf.Instruction{
+		bpf.LoadAbsolute{Off: udpHeader, Size: 1},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: uint32(first), SkipTrue: 1},
+		bpf.RetConstant{Val: math.MaxUint32},
+		bpf.RetConstant{},
+	})
+	_ = ipv4.NewPacketConn(conn).SetBPF(filter)
 }
 
 // Close closes the sockets.
