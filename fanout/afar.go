@@ -30,7 +30,7 @@ func (a *afar) index(pattern string, demanded bool) {
 func (e *Engine) owed(topic string, order uint64) (owed bool) {
 	consider := func(pattern string) {
 		d, demanded := e.demands[pattern]
-		owed = owed || demanded && (d.order <= order || d.resumed)
+		owed = owed || demanded && d.order <= order
 	}
 	consider(topic)
 	e.afar.wildcards.Matching(topic, consider)

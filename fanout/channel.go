@@ -99,7 +99,7 @@ func (c *Client) watch(p *plan, cached *cache.Topic, f flags) *watcher {
 	w := &t.watchers[ch.place]
 	c.meter(w, t, -t.messages)
 	if c.replica != nil {
-		c.replica.gather(w)
+		c.replica.gather(w, cached.Name)
 	}
 	if cached.State() != nil || cached.Buried() {
 		c.conflate(w, 0, needsImage)

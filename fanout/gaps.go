@@ -40,13 +40,23 @@ func (e *Engine) spreadGaps() {
 	for c := range e.allClients {
 		for cause, patterns := range e.gaps {
 			for _, pattern := range patterns {
-				// Even the name of a topic is kept from those who may not have it.
-				if c.patterns > 0 && (message.HasWildcard(pattern) || c.may(pattern)) {
-					c.gaps.add(cause, []string{pattern})
+				if told := c.mayHearOf(pattern); len(told) > 0 {
+					c.gaps.add(cause, told)
 					c.schedule()
 				}
 			}
 		}
 	}
 	e.gaps = nil
+}
+
+// mayHearOf keeps even the name of a topic from those who may not have it.
+func (c *Client) mayHearOf(pattern string) []string {
+	switch {
+	case c.replica != nil:
+		return c.replica.Narrow(pattern)
+	case c.patterns > 0 && (message.HasWildcard(pattern) || c.may(pattern)):
+		return []string{pattern}
+	}
+	return nil
 }

@@ -78,8 +78,8 @@ func (c *Client) enqueue(number uint32, k *kept) {
 	if k.holders++; k.holders == 1 {
 		e.queued += k.size()
 	}
-	e.queued += entrySize
-	c.queuedBytes += k.size() + entrySize
+	c.charge(entrySize)
+	c.queuedBytes += k.size()
 	t := c.tally(number)
 	t.count(k.kind, +1)
 	c.count(&k.frame)
@@ -92,17 +92,30 @@ func (c *Client) enqueue(number uint32, k *kept) {
 	}
 }
 
-// dequeue takes the oldest entry, and reports whether it still stands for anything.
-func (c *Client) dequeue() (_ entry, valid bool) {
-	e, oldest := c.engine, c.queue.pop()
-	k, t := oldest.kept, oldest.tally
+// charge counts heap that is the queue's alone.
+func (c *Client) charge(bytes int64) {
+	c.engine.queued += bytes
+	c.queuedBytes += bytes
+}
+
+func (c *Client) popQueue() entry {
 	c.probe.queued--
 	c.passed.queued++
+	return c.queue.pop()
+}
+
+// dequeue takes the oldest entry, and reports whether it still stands for anything.
+func (c *Client) dequeue() (_ entry, valid bool) {
+	if c.queue.front().kept == nil {
+		return c.replica.takeRecalled()
+	}
+	e, oldest := c.engine, c.popQueue()
+	k, t := oldest.kept, oldest.tally
 	if k.holders--; k.holders == 0 {
 		e.queued -= k.size()
 	}
-	e.queued -= entrySize
-	c.queuedBytes -= k.size() + entrySize
+	c.charge(-entrySize)
+	c.queuedBytes -= k.size()
 	if t.void > 0 && k.kind == frameState {
 		t.void--
 		c.forgetIfIdle(t)

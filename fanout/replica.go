@@ -2,7 +2,6 @@ package fanout
 
 import (
 	"slices"
-	"time"
 
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/cache"
@@ -29,22 +28,34 @@ type VerbatimFormat interface {
 // its bus. It has one subscription whose patterns come and go, so a topic is sent once however many match it.
 // Its events go before its state. It is told of no loss, only of positions, from which the last cache counts that.
 //
-// A batch of patterns takes three steps: [Replica.Add], [Replica.Replay] or the same from upstream, and [Replica.Describe].
+// A batch of patterns takes four steps: [Replica.Add], [Replica.Replay] or the same from upstream, [Replica.Describe] and [Replica.Conclude].
 type Replica struct {
 	*Client
+	// Narrow returns the part of a pattern that the replica may hear of.
+	Narrow func(pattern string) []string
+
 	plan     *plan
-	patterns trie.Trie[string]
-	added    []*Batch // and not yet described
+	patterns trie.Trie[wanted]
 	sending
 }
 
-// Batch is the channels that some patterns have opened, whose state waits until it is described.
+// wanted is one of a replica's patterns, and the batch that has added it.
+type wanted struct {
+	pattern string
+	batch   *Batch
+}
+
+// Batch is the channels that some patterns open, whose state waits for its turn.
 type Batch struct {
-	channels []uint32
+	number   uint64
+	channels fifo[uint32]
 	held     Holder
 	again    bool // the channels were open already
-	due      uint64
-	mark     []byte
+
+	described, concluded bool
+	listed               bool // among those being walked
+	due                  uint64
+	mark                 []byte
 }
 
 // Holder reports whether a replica has a topic's value or event with an identity. Nil means that it has none.
@@ -59,14 +70,13 @@ func (e *Engine) AttachReplica(conn Conn, format ReplicaFormat) *Replica {
 	c.replica = &Replica{Client: c, plan: &plan{client: c, id: replicaID, flags: planned, view: view}}
 	c.subscriptions[replicaID] = 0
 	c.keepPlan(c.replica.plan)
-	c.patterns++ // so that it hears of gaps
 	return c.replica
 }
 
 // Detach frees all that was held for the replica.
 func (r *Replica) Detach() {
 	r.conn = discard{}
-	r.patterns.Each(func(pattern string) { r.engine.removeWildcard(pattern, r.plan) })
+	r.patterns.Each(func(w wanted) { r.engine.removeWildcard(w.pattern, r.plan) })
 	r.Client.Detach()
 }
 
@@ -93,34 +103,57 @@ func (r *Replica) SetEveryTick(on bool) {
 func (r *Replica) Covers(pattern string) bool { return r.patterns.Covers(pattern) }
 
 // Keep adds a pattern that the replica covers, so that its topics go on when the wider one is removed.
-func (r *Replica) Keep(pattern string) {
-	r.patterns.Put(pattern, pattern)
-	r.engine.addWildcard(pattern, r.plan)
+func (r *Replica) Keep(pattern string) { r.want(pattern, r.batchOf(pattern)) }
+
+func (r *Replica) want(pattern string, batch *Batch) {
+	if r.patterns.Get(pattern).pattern == "" {
+		r.patterns.Put(pattern, wanted{pattern, batch})
+		r.engine.addWildcard(pattern, r.plan)
+	}
 }
 
 // Add starts the events under some patterns.
 func (r *Replica) Add(patterns []string) *Batch {
-	e, batch := r.engine, new(Batch)
 	r.emptyLane()
-	earlier := r.added
-	r.added = []*Batch{batch}
+	r.lastBatch++
+	batch := &Batch{number: r.lastBatch}
 	for _, pattern := range patterns {
-		r.Keep(pattern)
+		r.want(pattern, batch)
 	}
-	e.eachUnder(patterns, func(t *topic, cached *cache.Topic) {
+	r.adding = batch
+	r.engine.eachUnder(patterns, func(t *topic, cached *cache.Topic) {
 		if r.watcherOf(t) == nil {
 			r.watch(r.plan, cached, 0)
 		}
 	})
-	r.added = append(earlier, batch)
+	r.adding = nil
 	return batch
 }
 
-// gather puts a new channel in the oldest batch that is open, whose mark may be for it.
-func (r *Replica) gather(w *watcher) {
-	if len(r.added) > 0 {
+// batchOf returns the oldest batch that matches a name, unless that has been concluded.
+func (r *Replica) batchOf(name string) (oldest *Batch) {
+	settled := false
+	r.patterns.Matching(name, func(w wanted) {
+		if settled = settled || w.batch == nil || w.batch.concluded; !settled && (oldest == nil || w.batch.number < oldest.number) {
+			oldest = w.batch
+		}
+	})
+	if settled {
+		return nil
+	}
+	return oldest
+}
+
+// gather puts a new channel in the batch that it belongs to. Any other topic that is new waits behind no snapshot.
+func (r *Replica) gather(w *watcher, name string) {
+	batch := r.adding
+	if batch == nil {
+		batch = r.batchOf(name)
+	}
+	if batch != nil {
 		w.flags |= inSnapshot
-		r.added[0].channels = append(r.added[0].channels, w.channel)
+		batch.channels.push(w.channel)
+		r.walk(batch)
 	}
 }
 
@@ -128,7 +161,7 @@ func (r *Replica) gather(w *watcher) {
 func (r *Replica) Remove(patterns []string) {
 	r.emptyLane()
 	for _, pattern := range patterns {
-		if r.patterns.Get(pattern) != "" {
+		if r.patterns.Get(pattern).pattern != "" {
 			r.patterns.Delete(pattern)
 			r.engine.removeWildcard(pattern, r.plan)
 		}
@@ -171,43 +204,6 @@ func (e *Engine) eachUnder(patterns []string, visit func(*topic, *cache.Topic)) 
 	}
 }
 
-// Remembers reports whether the history has every event that has come since a time.
-func (e *Engine) Remembers(since time.Time) bool {
-	return int64(since.Sub(e.began)) > e.horizon(nil).time
-}
-
-// Replay queues the events under some patterns that came from one time to another, and after those that are held.
-func (r *Replica) Replay(patterns []string, from, to time.Time, held Holder) {
-	e, start, end := r.engine, int64(from.Sub(r.engine.began)), int64(to.Sub(r.engine.began))
-	r.emptyLane()
-	var missed []found
-	var reached []message.Origin
-	var event message.Envelope
-	e.eachUnder(patterns, func(t *topic, cached *cache.Topic) {
-		w := r.watcherOf(t)
-		reached = reached[:0]
-		for at, entry := range e.history.back(t.newest) {
-			if w == nil || entry.time < start {
-				break
-			}
-			if held != nil && !entry.ended {
-				_ = event.DecodeHead(entry.envelope) // the cache has checked it
-				if slices.Contains(reached, event.Origin) {
-					continue
-				}
-				if held(cached.Name, event.Origin, event.Seq) {
-					reached = append(reached, event.Origin)
-					continue
-				}
-			}
-			if entry.time <= end {
-				missed = append(missed, found{at, w.channel})
-			}
-		}
-	})
-	r.enqueueFound(missed, r.view)
-}
-
 // RepeatTo names the replica, or none, that gets the events which the input repeats: it has asked for a replay from upstream.
 func (e *Engine) RepeatTo(r *Replica) { e.repeatTo = r }
 
@@ -230,10 +226,5 @@ func (in *intake) Passed(cached *cache.Topic, as input.Kind, last *message.Envel
 	}
 }
 
-// Holdings visits what the cache holds, as [cache.Cache.Holdings] does.
-func (e *Engine) Holdings(visit func(topic string, origin message.Origin, seq uint64, event bool)) {
-	e.cache.Holdings(visit)
-}
-
-// Complete reports whether the cache has heard all the state of every source that it knows.
-func (e *Engine) Complete() bool { return e.cache.Complete() }
+// Cache returns the engine's cache, whose changes reach the clients.
+func (e *Engine) Cache() *cache.Cache { return e.cache }

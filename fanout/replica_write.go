@@ -16,11 +16,15 @@ const (
 
 // sending is a replica's part of its backlog.
 type sending struct {
-	marks   fifo[mark]
-	batches fifo[*Batch] // being described, in order
-	traces  fifo[*trace]
-	traced  map[strand]*trace
-	turn    uint8
+	marks     fifo[mark]
+	walks     fifo[*Batch] // that have channels to describe, which take turns
+	concluded fifo[*Batch] // whose marks are to come, in order
+	adding    *Batch
+	lastBatch uint64
+	replays   fifo[[]recalled] // for the entries of the queue that have no frame
+	traces    fifo[*trace]
+	traced    map[strand]*trace
+	turn      uint8
 }
 
 // mark is a frame with a place among the events.
@@ -41,7 +45,9 @@ type strand struct {
 	origin message.Origin
 }
 
-func (s *sending) behind() bool { return s.marks.len()+s.batches.len()+s.traces.len() > 0 }
+func (s *sending) behind() bool { return s.marks.len()+s.traces.len() > 0 || s.describing() }
+
+func (s *sending) describing() bool { return s.walks.len()+s.concluded.len() > 0 }
 
 // Mark has a whole frame written after the events so far.
 func (r *Replica) Mark(frame []byte) {
@@ -54,25 +60,38 @@ func (r *Replica) mark(frame []byte) {
 	r.marks.push(mark{r.passed.queued + uint64(r.queue.len()), -1, frame})
 }
 
-// Describe has the state and the positions of a batch written, and then a whole frame. A value that is held is only confirmed.
-func (r *Replica) Describe(batch *Batch, held Holder, frame []byte) {
+// Describe has the state and the positions of a batch written, those of topics that are yet to come too. A value that is held is only confirmed.
+func (r *Replica) Describe(batch *Batch, held Holder) {
+	batch.held, batch.described = held, true
+	r.walk(batch)
+}
+
+func (r *Replica) walk(batch *Batch) {
+	if batch.described && !batch.listed && batch.channels.len() > 0 {
+		batch.listed = true
+		r.walks.push(batch)
+		r.schedule()
+	}
+}
+
+// Conclude says that the cache has all of a batch's topics. A whole frame is written once they have been.
+func (r *Replica) Conclude(batch *Batch, frame []byte) {
 	r.emptyLane()
-	r.added = slices.DeleteFunc(r.added, func(other *Batch) bool { return other == batch })
-	slices.Reverse(batch.channels)
-	batch.held, batch.mark, batch.due = held, frame, r.passed.due+uint64(r.due.len())
-	r.batches.push(batch)
+	batch.concluded, batch.mark, batch.due = true, frame, r.passed.due+uint64(r.due.len())
+	r.concluded.push(batch)
 	r.schedule()
 }
 
-// Restate is like Describe, for all the open channels under some patterns.
+// Restate describes and concludes all the open channels under some patterns.
 func (r *Replica) Restate(patterns []string, frame []byte) {
 	batch := &Batch{again: true}
 	r.engine.eachUnder(patterns, func(t *topic, _ *cache.Topic) {
 		if w := r.watcherOf(t); w != nil {
-			batch.channels = append(batch.channels, w.channel)
+			batch.channels.push(w.channel)
 		}
 	})
-	r.Describe(batch, nil, frame)
+	r.Describe(batch, nil)
+	r.Conclude(batch, frame)
 }
 
 // Probing reports whether a probe has yet to be answered.
@@ -120,7 +139,7 @@ func (w *writer) writeReplica() {
 		if r.turn++; r.turn%eventsPerState == 0 {
 			w.writeTrace()
 		}
-		if r.batches.len() > 0 && r.turn%eventsPerState == 0 || !w.writeEvent() {
+		if r.describing() && r.turn%eventsPerState == 0 || !w.writeEvent() {
 			w.writeStateOfReplica()
 		}
 		w.writeCheckpoint()
@@ -159,25 +178,27 @@ func (w *writer) writeTrace() bool {
 	return true
 }
 
-// writeStateOfReplica lets the changes and the oldest batch take turns.
+// writeStateOfReplica lets the changes and the batches take turns.
 func (w *writer) writeStateOfReplica() {
 	r := w.replica
-	if r.batches.len() == 0 {
-		w.writeDue()
-		return
+	if r.concluded.len() > 0 {
+		if oldest := *r.concluded.front(); !oldest.listed && w.passed.due >= oldest.due {
+			r.mark(r.concluded.pop().mark)
+			oldest.held, oldest.mark = nil, nil // its patterns keep it
+			return
+		}
 	}
-	batch := *r.batches.front()
-	if last := len(batch.channels) - 1; last >= 0 {
-		number := batch.channels[last]
-		if batch.channels = batch.channels[:last]; w.channels[number].subscription != 0 {
+	if r.walks.len() > 0 {
+		batch := r.walks.pop()
+		if number := batch.channels.pop(); w.channels[number].subscription != 0 {
 			w.describe(number, batch)
+		}
+		if batch.listed = batch.channels.len() > 0; batch.listed {
+			r.walks.push(batch)
 		}
 		if w.queue.len() > 0 && r.turn%eventsPerState == 0 {
 			return
 		}
-	} else if w.passed.due >= batch.due {
-		r.mark(r.batches.pop().mark)
-		return
 	}
 	w.writeDue()
 }

@@ -48,6 +48,10 @@ func (c *Client) replay(p *plan, from *Resume) (position uint64, work int) {
 		e.noteResumed(p.patterns)
 	}
 
+	type found struct {
+		at      place
+		channel uint32
+	}
 	var missed []found
 	position = e.position
 	for number := range c.channelsOf(p.id) {
@@ -61,23 +65,12 @@ func (c *Client) replay(p *plan, from *Resume) (position uint64, work int) {
 		}
 		c.reviewIfVacant(w, t)
 	}
-	c.enqueueFound(missed, p.view)
-	return position, len(missed)
-}
-
-// found is an entry of the history that a channel is owed.
-type found struct {
-	at      place
-	channel uint32
-}
-
-func (c *Client) enqueueFound(missed []found, view uint16) {
-	e := c.engine
 	slices.SortFunc(missed, func(a, b found) int { return cmp.Compare(a.at, b.at) })
 	for _, m := range missed {
-		c.enqueue(m.channel, e.recall(m.at, &e.views.all[view]))
+		c.enqueue(m.channel, e.recall(m.at, &e.views.all[p.view]))
 	}
 	e.boundQueues()
+	return position, len(missed)
 }
 
 func (e *Engine) recall(at place, v *view) *kept {
@@ -87,7 +80,7 @@ func (e *Engine) recall(at place, v *view) *kept {
 		return &kept{frame: frame{kind: frameLost, cause: entry.cause}, body: v.format.AppendLost(nil, 0, entry.cause)}
 	}
 	var event message.Envelope
-	_ = event.Decode(entry.envelope) // the cache has checked it
+	_ = event.DecodeHead(entry.envelope) // the cache has checked it
 	if entry.ended {
 		return e.keepPosition(v, &event, true)
 	}

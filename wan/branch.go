@@ -18,7 +18,7 @@ type branch struct {
 
 	asked    map[string]struct{}
 	parts    map[string]int // of those, that the filter lets through
-	requests []*request     // not yet described, oldest first
+	requests []*request     // not yet concluded, oldest first
 	replayed int            // of those
 	probed   uint64
 }
@@ -38,6 +38,7 @@ type request struct {
 func (f *feed) newBranch(outlet fanout.Conn, format fanout.ReplicaFormat, filter []string) *branch {
 	b := &branch{feed: f, outlet: outlet, filter: filter, asked: map[string]struct{}{}, parts: map[string]int{}}
 	b.replica, f.branches = f.engine.AttachReplica(outlet, format), append(f.branches, b)
+	b.replica.Narrow = b.partsOf
 	return b
 }
 
@@ -95,7 +96,7 @@ func (b *branch) withdraw(patterns []string) {
 	b.feed.release(gone)
 }
 
-// advance serves, in their turn, the requests that the feed can serve itself, and describes those that it has been supplied with.
+// advance serves, in their turn, the requests that the feed can serve itself, and concludes those that it has been supplied with.
 func (b *branch) advance() {
 	engine := b.feed.engine
 	for ; b.replayed < len(b.requests) && engine.Synced(); b.replayed++ {
@@ -109,10 +110,11 @@ func (b *branch) advance() {
 			r.mark(stream.Replayed)
 			r.stage = stream.Supplied
 		}
+		b.replica.Describe(r.batch, holder(r.values))
 	}
 	for b.replayed > 0 && b.requests[0].stage == stream.Supplied {
 		r := b.requests[0]
-		b.replica.Describe(r.batch, holder(r.values), r.frame(stream.Supplied))
+		b.replica.Conclude(r.batch, r.frame(stream.Supplied))
 		b.requests[0], b.requests, b.replayed = nil, b.requests[1:], b.replayed-1
 	}
 }
@@ -134,7 +136,7 @@ func (b *branch) turn() {
 		b.advance()
 	}
 	f := b.feed
-	if token := makeToken(f.g.clockAt(f.mark), f.partial || !f.engine.Complete()); token != b.probed && !f.mark.IsZero() && !b.replica.Probing() {
+	if token := makeToken(f.g.clockAt(f.mark), f.partial || !f.engine.Cache().Complete()); token != b.probed && !f.mark.IsZero() && !b.replica.Probing() {
 		b.probed = token
 		b.replica.Probe(token)
 	}
@@ -153,7 +155,11 @@ func readToken(token uint64) (mark uint64, partial bool) { return token >> 1, to
 func (r *request) open() bool { return r != nil && r.branch.replica != nil }
 
 func (r *request) frame(stage stream.Stage) []byte {
-	return stream.AppendNumbers(nil, stream.TypeStage, r.number, uint64(stage))
+	b := r.branch
+	if stage > stream.BegunShort || b.filter == nil {
+		return stream.AppendStage(nil, r.number, stage, nil)
+	}
+	return stream.AppendStage(nil, r.number, stage, both(b.filter, b.feed.filter))
 }
 
 func (r *request) mark(stage stream.Stage) {

@@ -47,7 +47,7 @@ func (c *carrying) Ended(_ uint32, why error) {
 }
 
 func (c *carrying) Open(topic string, tag *stream.Tag) error {
-	if tag.Group = c.g.ports.Bus.Groups.Of(topic); message.IsSystem(topic) {
+	if tag.Group = int32(c.g.ports.Bus.Groups.Of(topic)); message.IsSystem(topic) {
 		tag.Group = station.Everywhere
 	}
 	return nil
@@ -57,20 +57,29 @@ var blockTypes = [...]block.Type{input.Message: block.Message, input.Position: b
 
 func (c *carrying) Take(as input.Kind, e *message.Envelope, tag *stream.Tag) error {
 	if as == input.Evicted {
-		(*forwarder)(c).write(tag.Group, append(append(c.block[:0], block.Eviction), e.Topic...))
+		(*forwarder)(c).write(int(tag.Group), append(append(c.block[:0], block.Eviction), e.Topic...))
 		return nil
+	}
+	if e.Kind == message.Image && message.Extensions(e.Extensions).Lasting() && c.g.own.engine.Cache().Outlasts(e.Topic, e.Time) {
+		return nil // a receiver that starts later would never learn what has replaced it here
 	}
 	c.block = e.Append(append(c.block[:0], blockTypes[as]))
 	return c.takeBlock(c.block, tag)
 }
 
 func (c *carrying) takeBlock(data []byte, tag *stream.Tag) error {
-	if len(data) > c.g.ports.Bus.MaxMessage+block.MessageSlack {
+	if large := len(data) > c.g.ports.Bus.MaxMessage+block.MessageSlack; large || tag.Refused && data[0] == block.Message {
 		var e message.Envelope
 		_ = e.DecodeHead(slices.Clone(data[1:])) // the cache has checked it
-		return c.refuse(&e, tag)
+		switch {
+		case large:
+			return c.refuse(&e, tag)
+		case e.Kind == message.Update: // receivers have nothing to apply it to
+			return nil
+		}
+		tag.Refused = false
 	}
-	c.carrier.Append(tag.Group, data, c.g.steady)
+	c.carrier.Append(int(tag.Group), data, c.g.steady)
 	return nil
 }
 
@@ -81,6 +90,7 @@ func (c *carrying) refuse(e *message.Envelope, tag *stream.Tag) error {
 	if e.Kind == message.Event {
 		return c.Take(input.Position, &message.Envelope{Kind: message.Event, Topic: e.Topic, Origin: e.Origin, Seq: e.Seq, Base: e.Base}, tag)
 	}
+	tag.Refused = true
 	return c.Take(input.Withdrawn, &message.Envelope{Kind: message.Delete, Topic: e.Topic, Origin: e.Origin, Seq: e.Seq}, tag)
 }
 
@@ -88,14 +98,15 @@ func (c *carrying) Gap(patterns []string, cause message.Cause) {
 	(*forwarder)(c).write(station.Everywhere, skipOf(patterns, cause).Append(c.block[:0]))
 }
 
-func (c *carrying) Stage(number uint64, stage stream.Stage) {
+func (c *carrying) Stage(number uint64, stage stream.Stage, _ []string) {
 	f := (*forwarder)(c)
 	if number == refreshNumber {
 		f.endRefresh()
 		return
 	}
-	at := slices.IndexFunc(c.errands, func(e *errand) bool { return e.number == number })
-	switch e := c.errands[at]; stage {
+	switch e := c.errands[number-c.errands[0].number]; stage {
+	case stream.Replayed:
+		c.replayed = max(c.replayed, number)
 	case stream.BegunShort:
 		// Nobody was promised a site's events from before it was first heard of.
 		promised := c.carriage.Continues || !c.firstMark.IsZero() && e.since.After(c.firstMark)
@@ -108,11 +119,11 @@ func (c *carrying) Stage(number uint64, stage stream.Stage) {
 		for _, receiver := range slices.Sorted(maps.Keys(e.answers)) {
 			f.write(station.Everywhere, block.Answer{Receiver: receiver, Order: e.answers[receiver]}.Append(c.block[:0]))
 		}
-		c.errands = slices.Delete(c.errands, at, at+1)
+		c.errands[0], c.errands = nil, c.errands[1:]
 	}
 }
 
-func (c *carrying) Checkpoint(token uint64) {
+func (c *carrying) Checkpoint(token, _ uint64) {
 	mark, partial := readToken(token)
 	(*forwarder)(c).noteMark(c.g.timeAt(mark), partial)
 	(*forwarder)(c).sayCarriage(false)

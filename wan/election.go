@@ -1,6 +1,7 @@
 package wan
 
 import (
+	"cmp"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -60,7 +61,11 @@ func (g *Gateway) notePresence(in input.Input) {
 }
 
 func (g *Gateway) announce() {
-	payload := wire.AppendBytes(binary.BigEndian.AppendUint64([]byte{g.presenceFlags()}, g.node), g.config.Site)
+	flags := g.presenceFlags()
+	if g.lackingSince = cmp.Or(g.lackingSince, g.now); flags == 0 {
+		g.lackingSince = time.Time{}
+	}
+	payload := wire.AppendBytes(binary.BigEndian.AppendUint64([]byte{flags}, g.node), g.config.Site)
 	for _, s := range g.sites {
 		var term uint64
 		if s.forwarder != nil {
@@ -73,10 +78,11 @@ func (g *Gateway) announce() {
 }
 
 func (g *Gateway) presenceFlags() byte {
-	// A new forwarder counts once receivers have had time to hear it.
+	// A new forwarder counts once receivers have had time to hear it, and a sibling only while a new receiver would.
 	forwarded := func(name string) bool {
-		s := g.site(name)
-		return name == g.config.Site || s != nil && s.forwarder != nil && g.now.Sub(s.forwarder.began) >= sweepInterval || g.leader(siteID(name)) != nil || g.onThisBus(name)
+		s, leader := g.site(name), g.leader(siteID(name))
+		return name == g.config.Site || s != nil && s.forwarder != nil && g.now.Sub(s.forwarder.began) >= sweepInterval ||
+			leader != nil && g.steady-leader.heard < 2*sweepInterval || g.onThisBus(name)
 	}
 	if slices.ContainsFunc(g.sites, func(s *site) bool { return s.reachable() && !forwarded(s.name) }) ||
 		slices.ContainsFunc(g.links, func(l *Link) bool { return l.Up() && l.peer.Site != g.config.Site && g.site(l.peer.Site) == nil }) {
@@ -128,6 +134,9 @@ func (g *Gateway) elect(s *site, forgotten bool) {
 	if leader := g.leader(s.id); leader != nil {
 		best = leader.claims[s.id]
 	}
+	// Receivers may have heard a higher term, from a gateway that has died since, and so have dropped this one's session.
+	_, _, recalled := g.station.Recalled(s.id)
+	best.term = max(best.term, recalled)
 	outranked, first := false, true
 	for other := range g.liveSiblings {
 		if its, knows := other.claims[s.id]; knows {

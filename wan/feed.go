@@ -38,6 +38,9 @@ type feed struct {
 	demanded  int
 	orders    []*order // not yet supplied, oldest first
 	inTransit bool     // some link has followed it
+	filter    []string // what the links on its path let through; nil at first
+	epoch     uint64   // names the start of the site's gateway that its topics come from
+	lasting   []string // topics of which that gateway knows nothing
 	lastOrder uint64
 	first     span // of the supplied order that reached furthest back
 	intake    *intake
@@ -53,7 +56,10 @@ type demand struct {
 
 func (g *Gateway) newFeed(site string, own bool) *feed {
 	f := &feed{g: g, site: site, own: own, engine: fanout.New(fanout.Config{}, g.now)}
-	if f.configure(); f.own {
+	if own {
+		f.epoch = g.node
+	}
+	if f.configure(); own {
 		f.apply(input.Present, nil) // its history begins with its first input
 		return f
 	}
@@ -70,7 +76,7 @@ func (f *feed) configure() {
 	const queueShare = 3
 	settings, topics := f.g.config, block.Patterns(f.g.config.Topics)
 	config := fanout.Config{
-		Cache: settings.Cache, TopicsPerClient: stream.MaxChannel, ResumeBytes: settings.Window, ResumeWindow: settings.Cache.StaleRetention,
+		Epoch: f.epoch, Cache: settings.Cache, TopicsPerClient: stream.MaxChannel, ResumeBytes: settings.Window, ResumeWindow: settings.Cache.StaleRetention,
 		QueuedPerClient: queueShare * settings.Window, QueuedTotal: 2 * queueShare * settings.Window,
 	}
 	config.Cache.Transit, config.Cache.MaxRecord = true, f.g.ports.Bus.MaxMessage
@@ -78,6 +84,9 @@ func (f *feed) configure() {
 	if !f.own {
 		config.ResumeBytes, config.Cache.MaxRecord = max(settings.Window/farShare, 1), bus.LargestMaxMessage
 		config.Cache.Wanted = func(string) bool { return true }
+		// What passes through is a replay of another site's window, however small this one's.
+		config.QueuedPerClient = queueShare * max(settings.Window, DefaultWindow)
+		config.QueuedTotal = 2 * config.QueuedPerClient
 		if !f.inTransit {
 			config.ResumeBytes = max(settings.Window/leafShare, 1)
 		}
@@ -165,6 +174,14 @@ func (f *feed) release(patterns []string) {
 	if in := f.intake; in != nil {
 		in.link.send(stream.AppendPatterns(nil, stream.TypeUnwant, in.number, unwanted))
 	}
+	f.lasting = slices.DeleteFunc(f.lasting, func(topic string) bool { // upstream cannot evict what it does not know
+		if f.demands.Covers(topic) {
+			return false
+		}
+		f.add(farSource+1, input.Evicted, append(f.pending.bytes, topic...), nil)
+		return true
+	})
+	f.catchUp()
 }
 
 // supply sees to a request, whose new patterns are given apart. It goes upstream unless the feed has all that it asks for.

@@ -13,12 +13,12 @@ import (
 )
 
 const (
-	// A site that no receiver recalls gives the events of at most this long before it was reached.
+	// A site that no receiver recalls gives the events of at most this long before it was reached, or waited for.
 	firstLookBack = 10 * time.Second
 	// Patterns first wanted this close together share an order.
 	orderSpan = 100 * time.Millisecond
-	// With this many orders unanswered, further patterns wait, where they can be withdrawn without a trace.
-	maxOrders = 64
+	// With this many orders not yet replayed, or not yet supplied, further patterns wait, where they can be withdrawn without a trace.
+	maxUnreplayed, maxUnsupplied = 64, 4096
 	// A withdrawal waits this long at most for the orders before it, which may be for the same topics.
 	withdrawalPatience = 2 * time.Second
 )
@@ -44,6 +44,7 @@ type forwarder struct {
 	tidyAt     time.Duration
 	errands    []*errand
 	lastErrand uint64
+	replayed   uint64           // the last to have been
 	refreshes  []block.Patterns // by group: of the refresh that is running, if any
 	block      []byte
 }
@@ -58,14 +59,14 @@ type errand struct {
 
 func (g *Gateway) startForwarder(s *site, term uint64) {
 	f := &forwarder{
-		g: g, site: s, carrier: g.station.Open(g.steady), carriage: block.Carriage{Site: s.id, Term: term}, began: g.now, floor: g.now.Add(-firstLookBack),
+		g: g, site: s, carrier: g.station.Open(g.steady), carriage: block.Carriage{Site: s.id, Term: term}, began: g.now, floor: cmp.Or(g.lackingSince, g.now).Add(-firstLookBack),
 		wanters: map[string]int{}, unordered: map[string]time.Time{}, unwanted: map[string]struct{}{}, unanswered: map[uint64]uint64{},
 	}
 	out := (*carrying)(f)
 	s.forwarder, f.reader = f, stream.LinkReader{Taker: out, Verbatim: out.takeBlock}
 	f.branch = g.feedOf(s).newBranch(out, stream.LocalFormat{Prefix: block.Message}, nil)
 	// One receiver that is far behind must not have so much repeated that the others have forgotten having it.
-	if earliest, latest := g.station.Recalled(s.id); latest != 0 {
+	if earliest, latest, _ := g.station.Recalled(s.id); latest != 0 {
 		f.carriage.Continues = true
 		f.floor = g.now.Add(min(time.Duration(max(earliest, latest-int64(maxLag))-g.now.UnixNano()), 0))
 	}
@@ -116,7 +117,7 @@ func (f *forwarder) unwant(pattern string) {
 
 func (f *forwarder) turn() {
 	f.sayCarriage(false)
-	if len(f.unordered)+len(f.unanswered) > 0 && f.site.reachable() && len(f.errands) < maxOrders {
+	if len(f.unordered)+len(f.unanswered) > 0 && f.mayOrder() {
 		f.order()
 	}
 	if len(f.unwanted) == 0 {
@@ -133,6 +134,10 @@ func (f *forwarder) turn() {
 	}
 }
 
+func (f *forwarder) mayOrder() bool {
+	return f.site.reachable() && f.lastErrand-f.replayed < maxUnreplayed && len(f.errands) < maxUnsupplied
+}
+
 // order asks for the patterns that have waited longest. A receiver's answer follows the last of them.
 func (f *forwarder) order() {
 	type wish struct {
@@ -147,7 +152,7 @@ func (f *forwarder) order() {
 		wishes = append(wishes, wish{pattern, since})
 	}
 	slices.SortFunc(wishes, func(a, b wish) int { return cmp.Or(a.since.Compare(b.since), cmp.Compare(a.pattern, b.pattern)) })
-	for first := true; (first || len(wishes) > 0) && len(f.errands) < maxOrders; first = false {
+	for first := true; (first || len(wishes) > 0) && f.mayOrder(); first = false {
 		f.lastErrand++
 		e, asks := &errand{number: f.lastErrand}, span{f.g.now, f.g.now}
 		if len(wishes) > 0 {
@@ -212,7 +217,7 @@ func (f *forwarder) noteMark(mark time.Time, partial bool) {
 	if f.mark, f.carriage.Partial = mark, partial; f.firstMark.IsZero() {
 		f.firstMark = f.g.now
 	}
-	for _, e := range f.errands {
+	for _, e := range f.errands[max(len(f.errands)-int(f.lastErrand-f.replayed), 0):] {
 		if e.since.Before(mark) {
 			mark = e.since
 		}
@@ -241,7 +246,7 @@ func (f *forwarder) startRefresh() {
 		f.write(group, append(append(f.block[:0], block.RefreshStart), patterns.String()...))
 	}
 	if all != nil {
-		f.branch.replica.Restate(append(all, message.Sources), stream.AppendNumbers(nil, stream.TypeStage, refreshNumber, uint64(stream.Supplied)))
+		f.branch.replica.Restate(append(all, message.Sources), stream.AppendStage(nil, refreshNumber, stream.Supplied, nil))
 	}
 }
 

@@ -86,13 +86,14 @@ type Gateway struct {
 	wanted   map[string]time.Time // by this bus, and since when
 	siblings map[input.Source]*sibling
 
-	links    []*Link
-	twins    map[uint64]Terms // by node: those of a link that was a duplicate
-	topology topology
-	own      *feed
-	home     *site   // this site, when its topics are taken from an older gateway of it
-	sites    []*site // the others
-	linked   bool    // some link has been up
+	links        []*Link
+	twins        map[uint64]Terms // by node: those of a link that was a duplicate
+	topology     topology
+	own          *feed
+	home         *site     // this site, when its topics are taken from an older gateway of it
+	sites        []*site   // the others
+	lackingSince time.Time // zero while no site is
+	linked       bool      // some link has been up
 }
 
 // New starts a gateway, whose port on the bus has just been opened.

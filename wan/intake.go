@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/spillway/spillway/internal/bus/block"
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/message"
@@ -53,6 +54,7 @@ type intake struct {
 	number uint64
 	began  time.Time
 	reader stream.LinkReader
+	epoch  uint64
 	fault  error // of a message that has been read
 
 	// Marks count from the replay of the last order that was waiting when the intake began, and take effect once that is supplied.
@@ -76,7 +78,7 @@ func (f *feed) follow(l *Link) {
 			resume.demands = append(resume.demands, d)
 		}
 	})
-	f.engine.Holdings(func(topic string, origin message.Origin, seq uint64, event bool) {
+	f.engine.Cache().Holdings(func(topic string, origin message.Origin, seq uint64, event bool) {
 		if hash := stream.Hash(topic, origin, seq); event {
 			resume.events = append(resume.events, hash)
 		} else {
@@ -139,7 +141,7 @@ func (in *intake) Take(as input.Kind, e *message.Envelope, tag *stream.Tag) erro
 
 func (in *intake) Gap(patterns []string, cause message.Cause) { in.feed.skip(patterns, cause) }
 
-func (in *intake) Stage(number uint64, stage stream.Stage) {
+func (in *intake) Stage(number uint64, stage stream.Stage, filter []string) {
 	f := in.feed
 	if f.catchUp(); in.fault != nil || len(f.orders) == 0 || number-f.orders[0].number >= uint64(len(f.orders)) {
 		return
@@ -150,6 +152,7 @@ func (in *intake) Stage(number uint64, stage stream.Stage) {
 		if f.engine.RepeatTo(o.request.begin(stage == stream.Begun)); stage == stream.BegunShort {
 			in.fallShort(o)
 		}
+		f.narrowTo(append([]string{}, filter...))
 	case stream.Replayed:
 		f.engine.RepeatTo(nil)
 		o.request.replayed()
@@ -158,6 +161,15 @@ func (in *intake) Stage(number uint64, stage stream.Stage) {
 		if o == f.orders[0] {
 			in.conclude(o)
 		}
+	}
+}
+
+// narrowTo reports a gap in the topics that a new path keeps out.
+func (f *feed) narrowTo(filter []string) {
+	shut := slices.DeleteFunc(slices.Clone(f.filter), func(was string) bool { return block.Patterns(filter).Match(was) })
+	if f.filter = filter; len(shut) > 0 {
+		f.g.ports.Log.Warn("export or import on the path to a site now keep out topics that they let through", "site", f.site, "patterns", shut)
+		f.skip(shut, message.LinkLoss)
 	}
 }
 
@@ -190,10 +202,11 @@ func (in *intake) conclude(o *order) {
 	}
 }
 
-func (in *intake) Checkpoint(token uint64) {
+func (in *intake) Checkpoint(token, epoch uint64) {
 	in.feed.catchUp()
 	if mark, partial := readToken(token); in.fault == nil && in.replayed && mark != 0 {
 		in.mark, in.feed.partial = in.link.clock.fromPeer(mark), partial
+		in.epoch = epoch
 		in.lag = in.feed.g.now.Sub(in.mark)
 		in.useMark()
 	}
@@ -210,8 +223,15 @@ func (in *intake) useMark() {
 	case f.partial:
 		f.apply(input.Doubted, nil)
 	default:
-		in.swept = true
+		if in.swept = true; in.epoch != f.epoch {
+			f.lasting = append(f.lasting, f.engine.Cache().KeepLasting(farSource)...)
+		}
+		f.apply(input.Swept, nil)
 		f.apply(input.RefreshEnd, nil)
+	}
+	if in.swept && in.epoch != f.epoch {
+		f.epoch = in.epoch
+		f.configure()
 	}
 	f.mark = in.mark // it may be earlier than the last intake's, which did not hold for patterns ordered since
 }

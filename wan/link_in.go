@@ -145,10 +145,10 @@ func (l *Link) handleControl(frame *stream.Frame) error {
 		return stream.ReadNumbers(frame.Payload, &l.limit, &l.narrowed)
 	case t == stream.TypeAdvert:
 		advert, err := stream.ReadAdvert(frame.Payload)
-		if err == nil {
-			l.g.takeAdvert(advert, l)
+		if err != nil {
+			return err
 		}
-		return err
+		return l.g.takeAdvert(advert, l)
 	case t == stream.TypeEnded:
 		number, _, err := stream.ReadRefusal(frame.Payload)
 		if in := l.intakes[number]; in != nil && err == nil {

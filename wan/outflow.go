@@ -9,8 +9,8 @@ import (
 	"github.com/spillway/spillway/internal/stream"
 )
 
-// A gateway's forwarders have few orders each, so this is many gateways' worth.
-const maxRequests = 1 << 16
+// A gateway's forwarders have a few thousand orders at most, so this is many gateways' worth.
+const maxRequests = 1 << 18
 
 // outflow is the link's end of a branch: one site's topics, on their way to the peer.
 type outflow struct {

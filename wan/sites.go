@@ -7,6 +7,9 @@ import (
 	"github.com/cespare/xxhash/v2"
 )
 
+// Every receiver on the bus keeps track of a session for each site.
+const maxSites = 256
+
 // site is another one that this gateway has reached.
 type site struct {
 	name      string
@@ -70,7 +73,11 @@ func (g *Gateway) choosePaths() {
 	t.changed = false
 	g.markReachable()
 	for _, n := range t.sorted() {
-		if n.reachable && n.Site != g.config.Site && g.site(n.Site) == nil {
+		switch {
+		case !n.reachable || n.Site == g.config.Site || g.site(n.Site) != nil:
+		case len(g.sites) >= maxSites:
+			g.warn("there are more sites than the limit", "limit", maxSites, "site", n.Site)
+		default:
 			g.sites = append(g.sites, &site{name: n.Site, id: siteID(n.Site)})
 		}
 	}

@@ -2,6 +2,7 @@ package wan
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -127,21 +128,24 @@ func (g *Gateway) upLinks(yield func(*Link) bool) {
 	}
 }
 
-func (g *Gateway) takeAdvert(advert stream.Advert, from *Link) {
+func (g *Gateway) takeAdvert(advert stream.Advert, from *Link) error {
 	t := &g.topology
 	n := t.nodes[advert.Node]
 	switch {
 	case n == t.self || n != nil && advert.Seq <= n.Seq:
-		return
+		return nil
+	case n != nil && advert.Site != n.Site:
+		return errors.New("a gateway has changed its site")
 	case n == nil && len(t.nodes) >= maxNodes:
 		g.warn("there are more gateways than the limit", "limit", maxNodes)
-		return
+		return nil
 	case n == nil:
 		n = &node{changedAt: g.steady}
 		t.nodes[advert.Node] = n
 	}
 	n.Advert, t.changed = advert, true
 	g.flood(n, from)
+	return nil
 }
 
 // markReachable floods the adverts of the nodes that have become so, which others may have forgotten.

@@ -85,7 +85,11 @@ func (c *Cache) admit(from *source, as input.Kind, e *message.Envelope) (*record
 		return c.add(name, e.Origin, message.Delete, from), nil // until it is written
 	}
 	r := c.add(name, e.Origin, message.Event, from)
-	if r.base = e.Base; c.config.Transit {
+	if r.base = e.Base; from.far != nil && c.forgotten.recall(r) {
+		from.far.part(r)
+		return r, nil
+	}
+	if c.config.Transit {
 		return r, nil
 	}
 	if from.joinedLate || message.IsReserved(name) && as == input.Message || !c.owed(from, name) {

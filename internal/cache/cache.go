@@ -93,8 +93,9 @@ type Cache struct {
 	nextRefresh time.Time
 
 	sites     map[uint64]*source    // the forwarder of each other site, by its key
-	unsettled map[input.Source]bool // gateways that lack some site, and whether that will soon change
+	gateways  map[input.Source]byte // the flags of the presence of each
 	supply    Supply
+	forgotten forgotten
 	strays    source // holds the parting strands of forwarders that never said what they carried
 
 	standby standby
@@ -108,7 +109,7 @@ type Cache struct {
 // New makes an empty cache.
 func New(config Config, listener Listener) *Cache {
 	c := &Cache{listener: listener, topics: map[string]*Topic{}, sources: map[input.Source]*source{}}
-	c.sites, c.unsettled = map[uint64]*source{}, map[input.Source]bool{}
+	c.sites, c.gateways = map[uint64]*source{}, map[input.Source]byte{}
 	c.standby = newStandby()
 	c.strays.far = &far{superseded: true}
 	c.reviewSupply()

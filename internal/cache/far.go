@@ -45,13 +45,16 @@ type Supply struct {
 func (c *Cache) Supply() Supply { return c.supply }
 
 func (c *Cache) reviewSupply() {
-	c.supply = Supply{Answered: math.MaxUint64, Complete: len(c.unsettled) == 0, Sites: len(c.sites) > 0}
-	for _, soon := range c.unsettled {
-		if soon {
+	c.supply = Supply{Answered: math.MaxUint64, Complete: true, Sites: len(c.sites) > 0}
+	for _, flags := range c.gateways {
+		if c.supply.Complete = c.supply.Complete && flags&block.FlagLacking == 0; flags&block.FlagSoon != 0 {
 			c.supply.Answered, c.supply.Sites = 0, true
 		}
 	}
 	for _, s := range c.sites {
+		if s.far.warned && len(c.gateways) > 0 { // those that run now know best which sites there are
+			continue
+		}
 		if s.absent == message.Live {
 			c.supply.Answered = min(c.supply.Answered, s.far.answered)
 		}
@@ -60,10 +63,10 @@ func (c *Cache) reviewSupply() {
 }
 
 func (c *Cache) notePresence(in input.Input) {
-	if len(in.Payload) > 0 && in.Payload[0]&block.FlagLacking != 0 {
-		c.unsettled[in.Source] = in.Payload[0]&block.FlagSoon != 0
+	if len(in.Payload) > 0 {
+		c.gateways[in.Source] = in.Payload[0]
 	} else {
-		delete(c.unsettled, in.Source)
+		delete(c.gateways, in.Source)
 	}
 	c.reviewSupply()
 }
@@ -89,6 +92,8 @@ func (c *Cache) applyFar(s *source, in input.Input, now time.Time) {
 		return
 	case input.Doubted:
 		c.doubt(s)
+	case input.Swept:
+		c.releaseUnseen(s)
 	default:
 		c.applyStatus(s, in, now)
 	}
@@ -136,7 +141,12 @@ func (c *Cache) carry(s *source, carriage block.Carriage) {
 // disown lets go of what a source's predecessors carried and it does not.
 func (c *Cache) disown(s *source) {
 	for _, old := range s.far.predecessors {
-		old.each(func(r *record) { c.adopt(s, r) })
+		old.each(func(r *record) {
+			if r.kind == message.Event && !r.released && c.owed(s, r.topic.Name) { // it has not ended, so the new gateway's links keep it out
+				c.listener.Gap([]string{r.topic.Name}, message.LinkLoss)
+			}
+			c.adopt(s, r)
+		})
 	}
 	s.far.predecessors = nil
 }
@@ -206,6 +216,27 @@ func (c *Cache) evict(from *source, name string) {
 			}
 		}
 	}
+}
+
+// KeepLasting comes before a source is swept whose site's gateway is not the one that it was. That cannot know of lasting
+// values whose publishers had gone before it started, so they stay as they would on their own bus. It returns their topics.
+func (c *Cache) KeepLasting(id input.Source) (topics []string) {
+	s, kept := c.source(id), &source{absent: message.PublisherEnded, gone: true}
+	s.each(func(r *record) {
+		if r.seen != s.refreshes && r.kind == message.Image && r.lasting && r.declared == message.Live {
+			topics, r.broken = append(topics, r.topic.Name), message.Live
+			s.forget(r)
+			kept.carry(r)
+			c.settle(r.topic, nil, 0)
+		}
+	})
+	return topics
+}
+
+// Outlasts reports whether a topic shows a value or a delete from after a time, which will stay though its publisher has gone.
+func (c *Cache) Outlasts(topic []byte, time int64) bool {
+	t := c.topics[string(topic)]
+	return t != nil && t.best != nil && t.best.orphan() && t.best.lasting && t.best.Time > time
 }
 
 func (c *Cache) doubt(s *source) {

@@ -155,13 +155,17 @@ func (c *Cache) endRefresh(s *source) {
 	if !s.refreshing {
 		return
 	}
+	c.releaseUnseen(s)
+	s.joinedLate = false
+	c.setUnrefreshed(s, false)
+}
+
+func (c *Cache) releaseUnseen(s *source) {
 	s.each(func(r *record) {
 		if r.seen != s.refreshes && !r.released {
 			c.release(r)
 		}
 	})
-	s.joinedLate = false
-	c.setUnrefreshed(s, false)
 }
 
 func (c *Cache) setAbsent(s *source, cause message.Cause) {

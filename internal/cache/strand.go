@@ -10,8 +10,8 @@ import (
 
 // A strand is the events of one origin on one topic.
 
-// partingTicks is how long a forwarded strand is remembered after its end. It is well beyond
-// what a replay can repeat: the lag that counts as live, and the margins of a takeover.
+// partingTicks is how long a forwarded strand is held after its end. It is well beyond what
+// a resumption looks back by: the lag that counts as live, and the margins of a takeover.
 const partingTicks = 15
 
 // Conduit is the listener of a cache in transit.
@@ -35,7 +35,7 @@ func (c *Cache) followFar(r *record, e *message.Envelope, as input.Kind) {
 	if e.Base >= r.Seq {
 		r.base = e.Base
 	}
-	if r.released {
+	if r.released && (news || as == input.Position) {
 		if r.released, news = false, true; !c.owed(r.source, r.topic.Name) {
 			r.beginAt(e, as)
 		}
@@ -63,15 +63,19 @@ func (c *Cache) release(r *record) {
 	if f := r.source.far; f == nil {
 		c.drop(r)
 	} else if !r.released {
-		r.released, r.Time, f.parting = true, f.age, append(f.parting, r) // a strand has no other use for its time
+		f.part(r)
 	}
 }
+
+// part keeps the age at which a strand ended as its time, for which it has no other use.
+func (f *far) part(r *record) { r.released, r.Time, f.parting = true, f.age, append(f.parting, r) }
 
 func (c *Cache) agePartings(s *source) {
 	f := s.far
 	f.age++
 	f.parting = slices.DeleteFunc(f.parting, func(r *record) bool {
 		if r.source == s && r.released && f.age-r.Time >= partingTicks {
+			c.forgotten.put(r)
 			c.drop(r)
 		}
 		return r.source != s || !r.released

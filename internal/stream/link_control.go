@@ -172,6 +172,12 @@ func ReadHeld(payload []byte) (feed uint64, events bool, hashes []uint64, err er
 // Stage is how far an order has got.
 type Stage uint64
 
+// AppendStage appends the frame. With the first it has the patterns that can pass along the whole path.
+func AppendStage(dst []byte, order uint64, stage Stage, filter []string) []byte {
+	dst, start := begin(dst, 0, TypeStage)
+	return end(appendList(wire.AppendUvarints(dst, order, uint64(stage)), filter), start)
+}
+
 // The stages, in their order.
 const (
 	Begun      Stage = iota + 1 // its replay follows

@@ -16,14 +16,15 @@ type Taker interface {
 	// Take gets a Message, Position, Release or Withdrawn, whose body has not been checked. Of an Evicted only the topic is set.
 	Take(as input.Kind, e *message.Envelope, tag *Tag) error
 	Gap(patterns []string, cause message.Cause)
-	Stage(order uint64, stage Stage)
-	Checkpoint(token uint64)
+	Stage(order uint64, stage Stage, filter []string)
+	Checkpoint(token, epoch uint64)
 }
 
 // Tag is a taker's to fill, and comes back with each envelope of a channel.
 type Tag struct {
-	Topic *cache.Topic
-	Group int
+	Topic   *cache.Topic
+	Group   int32
+	Refused bool // its state has not been passed on
 }
 
 // LinkReader turns the data frames of one feed of a link back into envelopes. Unlike a [Mirror] it keeps no values.
@@ -31,11 +32,21 @@ type LinkReader struct {
 	Taker Taker
 	// Verbatim, for a [LocalFormat], takes each envelope behind its prefix.
 	Verbatim func(prefixed []byte, tag *Tag) error
-	channels []linkChannel
+	pages    []*[pageSize]linkChannel // so that one high number takes little memory
 	header   Header
 	envelope message.Envelope
 	body     []byte
 	warmed   int // keeps the compiler from leaving out loads
+}
+
+const pageSize = 64
+
+// channel may return nil for one that is not open.
+func (l *LinkReader) channel(number uint64) *linkChannel {
+	if page := number / pageSize; page < uint64(len(l.pages)) && l.pages[page] != nil {
+		return &l.pages[page][number%pageSize]
+	}
+	return nil
 }
 
 type linkChannel struct {
@@ -44,6 +55,7 @@ type linkChannel struct {
 	origin message.Origin // of the state last sent, if its sequence is not 0
 	seq    uint64
 	names  []string // by slot
+	named  int      // how often one has been
 }
 
 // WarmAhead is how many frames [LinkReader.Warm] looks at.
@@ -55,14 +67,15 @@ func (l *LinkReader) Warm(frames []byte) {
 	channels := found[:0]
 	for frame := (Frame{}); len(channels) < WarmAhead; {
 		size, _ := frame.Read(frames, len(frames))
-		if size == 0 || int(frame.Channel) >= len(l.channels) {
+		c := l.channel(uint64(frame.Channel))
+		if size == 0 || c == nil {
 			break
 		}
-		channels, frames = append(channels, &l.channels[frame.Channel]), frames[size:]
+		channels, frames = append(channels, c), frames[size:]
 	}
 	for _, c := range channels {
 		if l.Verbatim != nil {
-			l.warmed += c.tag.Group
+			l.warmed += int(c.tag.Group)
 			continue
 		}
 		if len(c.topic) > 0 {
@@ -79,15 +92,17 @@ func (l *LinkReader) Apply(frame *Frame) (err error) {
 	r := wire.NewReader(frame.Payload)
 	switch t := frame.Type; {
 	case t.IsMessage(), t == TypePosition, t == TypeBased, t == TypeConfirm, t == TypeClose, t == TypeLost, t == TypeEnvelope && l.Verbatim != nil:
-		if int(frame.Channel) >= len(l.channels) || l.channels[frame.Channel].topic == nil {
+		c := l.channel(uint64(frame.Channel))
+		if c == nil || c.topic == nil {
 			return fmt.Errorf("channel %d is not open", frame.Channel)
 		}
-		err = l.applyOnChannel(&l.channels[frame.Channel], t, &r)
+		err = l.applyOnChannel(c, t, &r)
 	case t == TypeOpen:
 		err = l.open(frame.Channel, &r)
 	case t == TypeDenied:
-		if _, number := readID(&r), r.Uvarint("channel"); number < uint64(len(l.channels)) && l.channels[number].topic != nil {
-			err = l.close(&l.channels[number])
+		readID(&r)
+		if c := l.channel(r.Uvarint("channel")); c != nil && c.topic != nil {
+			err = l.close(c)
 		}
 	case t == TypeGap: // one for the subscription is of ticks, whose loss the sequences show
 		id, _, cause, patterns := readID(&r), r.Uvarint("count"), message.Cause(r.Byte("cause")), readPatterns(&r)
@@ -95,12 +110,12 @@ func (l *LinkReader) Apply(frame *Frame) (err error) {
 			l.Taker.Gap(patterns, cause)
 		}
 	case t == TypeStage:
-		if order, stage := r.Uvarint("order"), Stage(r.Uvarint("stage")); r.Err() == nil {
-			l.Taker.Stage(order, stage)
+		if order, stage, filter := r.Uvarint("order"), Stage(r.Uvarint("stage")), readPatterns(&r); r.Err() == nil {
+			l.Taker.Stage(order, stage, filter)
 		}
 	case t == TypeCheckpoint:
 		if token, at := r.Uvarint("token"), readCheckpoint(&r); at.Epoch != 0 && r.Err() == nil {
-			l.Taker.Checkpoint(token)
+			l.Taker.Checkpoint(token, at.Epoch)
 		}
 	default:
 		return t.Unknown()
@@ -116,11 +131,13 @@ func (l *LinkReader) open(number uint32, r *wire.Reader) error {
 	if err := message.CheckTopic(topic); err != nil {
 		return err
 	}
-	if missing := int(number) + 1 - len(l.channels); missing > 0 {
-		l.channels = append(l.channels, make([]linkChannel, missing)...)
+	page := int(number / pageSize)
+	if l.pages = append(l.pages, make([]*[pageSize]linkChannel, max(page+1-len(l.pages), 0))...); l.pages[page] == nil {
+		l.pages[page] = new([pageSize]linkChannel)
 	}
-	l.channels[number] = linkChannel{topic: []byte(topic)}
-	return l.Taker.Open(topic, &l.channels[number].tag)
+	c := l.channel(uint64(number))
+	*c = linkChannel{topic: []byte(topic)}
+	return l.Taker.Open(topic, &c.tag)
 }
 
 func (l *LinkReader) close(c *linkChannel) error {
@@ -173,7 +190,7 @@ func (l *LinkReader) applyMessage(c *linkChannel, t Type, base uint64, r *wire.R
 			r.Fail("update", "follows no image")
 		}
 	default:
-		c.names = c.names[:0]
+		c.names, c.named = c.names[:0], 0
 	}
 	if h.Opaque {
 		e.Body = r.Rest()
@@ -189,6 +206,7 @@ func (l *LinkReader) confirm(c *linkChannel, r *wire.Reader) error {
 	for e.Base, c.names = e.Seq, c.names[:0]; r.More(); {
 		c.names = append(c.names, intern(r.Bytes("name")))
 	}
+	c.named = len(c.names)
 	return l.takeState(c, r)
 }
 
@@ -196,9 +214,14 @@ func intern(name []byte) string { return unique.Make(string(name)).Value() }
 
 // readSlots gives each field its name again.
 func (l *LinkReader) readSlots(c *linkChannel, r *wire.Reader) []byte {
-	body := l.body[:0]
+	// A cache numbers its slots again before most are vacant, so a higher number than this could only take memory.
+	const slack = 128
+	body, limit := l.body[:0], uint64(min(2*(c.named+len(r.Peek()))+slack, maxSlot))
+	if l.Verbatim != nil {
+		limit = maxSlot
+	}
 	for r.More() {
-		key := readBelow(r, "slot", maxSlot<<1)
+		key := readBelow(r, "slot", limit<<1)
 		slot := int(key >> 1)
 		if key&1 != 0 {
 			c.name(slot, r.Bytes("field name"))
@@ -215,7 +238,7 @@ func (l *LinkReader) readSlots(c *linkChannel, r *wire.Reader) []byte {
 
 // name keeps the text of the last image where it is the same, which it mostly is.
 func (c *linkChannel) name(slot int, name []byte) {
-	if slot == len(c.names) && slot < cap(c.names) {
+	if c.named++; slot == len(c.names) && slot < cap(c.names) {
 		c.names = c.names[:slot+1]
 	} else if slot >= len(c.names) {
 		c.names = append(c.names, make([]string, slot+1-len(c.names))...)

@@ -37,6 +37,9 @@ func (c Carriage) Append(dst []byte) []byte {
 func DecodeCarriage(payload []byte) (Carriage, error) {
 	r := wire.NewReader(payload)
 	c := Carriage{Site: r.Uint64("site"), Term: r.Uint64("term"), Mark: int64(r.Uint64("mark")), Status: message.Cause(r.Byte("status"))}
+	if c.Term == 0 {
+		r.Fail("term", "must not be 0")
+	}
 	flags := r.Byte("flags")
 	c.Continues, c.Partial = flags&flagContinues != 0, flags&flagPartial != 0
 	return c, r.Err()

@@ -82,14 +82,14 @@ func DecodeReceipt(payload []byte) (Receipt, error) {
 	return receipt, r.Err()
 }
 
-// Recall is the last [Carriage.Mark] that a receiver has had of a site. A gateway that takes over goes on from there.
+// Recall is the last term and mark that a receiver has had of a site. A gateway that takes over goes on from there.
 type Recall struct {
-	Site uint64
-	Mark int64
+	Site, Term uint64
+	Mark       int64
 }
 
 // RecallSize is the bytes that each takes.
-const RecallSize = 16
+const RecallSize = 24
 
 // AppendRecalls appends a block.
 func AppendRecalls(dst []byte, receiver uint64, recalls []Recall) []byte {
@@ -101,7 +101,7 @@ func AppendRecalls(dst []byte, receiver uint64, recalls []Recall) []byte {
 func DecodeRecalls(payload []byte) (receiver uint64, recalls []Recall, err error) {
 	r := wire.NewReader(payload)
 	for receiver = r.Uint64("receiver"); r.More(); {
-		recalls = append(recalls, Recall{r.Uint64("site"), int64(r.Uint64("mark"))})
+		recalls = append(recalls, Recall{r.Uint64("site"), r.Uint64("term"), int64(r.Uint64("mark"))})
 	}
 	return receiver, recalls, r.Err()
 }

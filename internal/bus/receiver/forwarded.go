@@ -1,6 +1,8 @@
 package receiver
 
 import (
+	"errors"
+
 	"github.com/spillway/spillway/internal/bus/block"
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/message"
@@ -39,12 +41,13 @@ func (s *session) takeCarriage(payload []byte) error {
 		return err
 	}
 	was := s.carriage
+	if was.Term != 0 && (was.Term != carriage.Term || was.Site != carriage.Site) {
+		return errors.New("a forwarder has changed its site or its term")
+	}
 	if s.carriage = carriage; was.Term == 0 && !s.prevail() {
 		return nil
 	}
-	if carriage.Mark != 0 {
-		s.r.interest.recall(carriage.Site, carriage.Mark, s.r.now)
-	}
+	s.r.interest.recall(carriage, s.r.now)
 	if was.Mark = carriage.Mark; was != carriage {
 		carriage.Site += uint64(s.group)
 		s.yield(input.Carried, carriage.Append(nil)[1:])

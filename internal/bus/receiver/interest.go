@@ -1,6 +1,7 @@
 package receiver
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -37,18 +38,19 @@ type interest struct {
 }
 
 type recall struct {
-	mark  int64
+	block.Recall
 	heard time.Duration
 }
 
 // gateway is the row of changes that one gateway is told.
 type gateway struct {
-	sessions []*session // one for each group
-	attempt  uint64
-	first    uint64   // the number of the first change that it has not acknowledged
-	changes  []change // from there on
-	sent     int      // of those
-	retry    pace.Backoff
+	sessions     []*session // one for each group
+	attempt      uint64
+	first        uint64   // the number of the first change that it has not acknowledged
+	changes      []change // from there on
+	sent         int      // of those
+	retry        pace.Backoff
+	acknowledged time.Duration // the driver's instant when it last did
 }
 
 type change struct {
@@ -171,9 +173,13 @@ func (r *Receiver) takeReceipt(from medium.Address, payload []byte) error {
 	switch {
 	case err != nil || g == nil || receipt.Attempt != g.attempt:
 	case receipt.Unknown && g.first > 0: // other sites may have stopped sending meanwhile
+		for pattern := range r.interest.wanted {
+			r.interest.wanted[pattern] = max(r.interest.wanted[pattern], g.acknowledged)
+		}
 		r.startOver(g)
 		r.Yield(input.Input{Kind: input.Skipped, Payload: block.Skip{Cause: message.LinkLoss, Patterns: block.Everything()}.Append(nil)[1:]})
 	case receipt.Next >= g.first && receipt.Next-g.first <= uint64(len(g.changes)):
+		g.acknowledged = r.instant
 		taken := int(receipt.Next - g.first)
 		g.first, g.changes, g.sent = receipt.Next, g.changes[taken:], max(g.sent-taken, 0)
 		if len(g.changes) == 0 {
@@ -187,8 +193,8 @@ func (r *Receiver) takeReceipt(from medium.Address, payload []byte) error {
 	return err
 }
 
-func (i *interest) recall(site uint64, mark int64, now time.Duration) {
-	i.recalls[site] = recall{mark, now}
+func (i *interest) recall(c block.Carriage, now time.Duration) {
+	i.recalls[c.Site] = recall{block.Recall{Site: c.Site, Term: c.Term, Mark: cmp.Or(c.Mark, i.recalls[c.Site].Mark)}, now}
 }
 
 func (r *Receiver) sendRecalls(g *gateway) {
@@ -196,7 +202,7 @@ func (r *Receiver) sendRecalls(g *gateway) {
 	maps.DeleteFunc(i.recalls, func(_ uint64, last recall) bool { return r.now-last.heard > recallRetention })
 	var recalls []block.Recall
 	for _, site := range slices.Sorted(maps.Keys(i.recalls)) {
-		recalls = append(recalls, block.Recall{Site: site, Mark: i.recalls[site].mark})
+		recalls = append(recalls, i.recalls[site].Recall)
 	}
 	for part := range slices.Chunk(recalls, (r.settings.PacketSize-block.InterestOverhead)/block.RecallSize-1) {
 		g.sessions[0].send(block.AppendRecalls(nil, i.id, part))

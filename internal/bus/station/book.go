@@ -1,6 +1,7 @@
 package station
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -35,7 +36,7 @@ type receiver struct {
 	order         uint64 // 0 until it has said all that it wants
 	patterns      map[string]struct{}
 	refused       map[string]struct{} // while it has any it gets no answer, so its snapshots say that they are incomplete
-	recalls       map[uint64]int64
+	recalls       map[uint64]block.Recall
 	heard         time.Duration
 }
 
@@ -50,7 +51,7 @@ func (b *Book) takeInterest(interest *block.Interest, now time.Duration) (_ bloc
 		r = nil
 	}
 	if r == nil && interest.First == 0 && !interest.Leaving {
-		r = &receiver{attempt: interest.Attempt, patterns: map[string]struct{}{}, refused: map[string]struct{}{}, recalls: map[uint64]int64{}}
+		r = &receiver{attempt: interest.Attempt, patterns: map[string]struct{}{}, refused: map[string]struct{}{}, recalls: map[uint64]block.Recall{}}
 		b.receivers[id] = r
 	}
 	if r == nil || r.attempt != interest.Attempt {
@@ -127,22 +128,21 @@ func (b *Book) takeRecalls(payload []byte) error {
 	id, recalls, err := block.DecodeRecalls(payload)
 	if r := b.receivers[id]; r != nil && err == nil && len(r.recalls) < maxSites {
 		for _, recall := range recalls {
-			r.recalls[recall.Site] = recall.Mark
+			r.recalls[recall.Site] = recall
 		}
 	}
 	return err
 }
 
-// Recalled returns the earliest and the latest mark that receivers have had of a site, or zeros.
-func (b *Book) Recalled(site uint64) (earliest, latest int64) {
+// Recalled returns the earliest and the latest mark that receivers have had of a site, and the highest term, or zeros.
+func (b *Book) Recalled(site uint64) (earliest, latest int64, term uint64) {
 	for _, r := range b.receivers {
-		if mark, has := r.recalls[site]; has {
-			if latest = max(latest, mark); earliest == 0 || mark < earliest {
-				earliest = mark
-			}
+		recall := r.recalls[site]
+		if latest, term = max(latest, recall.Mark), max(term, recall.Term); recall.Mark != 0 {
+			earliest = min(cmp.Or(earliest, recall.Mark), recall.Mark)
 		}
 	}
-	return earliest, latest
+	return earliest, latest, term
 }
 
 // Orders returns the last order of each receiver that has made one.
@@ -154,9 +154,6 @@ func (b *Book) Orders() (orders []block.Answer) {
 	}
 	return orders
 }
-
-// Has reports whether a receiver is in the book.
-func (b *Book) Has(receiver uint64) bool { return b.receivers[receiver] != nil }
 
 // Size returns the number of receivers, and of different patterns.
 func (b *Book) Size() (receivers, patterns int) { return len(b.receivers), len(b.wanters) }
