@@ -13,6 +13,7 @@ import (
 type topic struct {
 	*cache.Topic // pinned, while there are watchers
 	watchers     []watcher
+	held         *cache.Topic // while it is in the engine's index
 	stamp        uint64
 	messages     uint64 // it only matters how this rises
 	changed      uint64 // the position of the last change of state
@@ -74,12 +75,22 @@ func (e *Engine) topicOf(t *cache.Topic) *topic {
 	return &e.topics[t.Index]
 }
 
+func (e *Engine) hold(t *cache.Topic) {
+	e.held.Put(t.Name, t)
+	e.topicOf(t).held = t
+}
+
+func (e *Engine) letGo(t *cache.Topic) {
+	e.held.Delete(t.Name)
+	e.topicOf(t).held = nil
+}
+
 // watch adds a channel to a subscription.
 func (c *Client) watch(p *plan, cached *cache.Topic, f flags) *watcher {
 	id := p.id
 	t := c.engine.topicOf(cached)
 	if t.Topic == nil {
-		t.Topic = c.engine.cache.Pin(cached.Name)
+		t.Topic = cached.Pin()
 	}
 	number := c.freeChannel
 	if number != 0 {

@@ -156,7 +156,7 @@ func (e *Engine) expireHistory(window time.Duration) {
 			return false
 		}
 		if g.Vacant() && !e.history.holds(e.topicOf(g.Topic).newest) {
-			e.held.Delete(g.Name)
+			e.letGo(g.Topic)
 		}
 		e.cache.Unpin(g.Topic)
 		return true

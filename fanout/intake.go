@@ -13,7 +13,7 @@ type intake Engine
 // Added gives a new topic to each wildcard that matches it.
 func (in *intake) Added(cached *cache.Topic) {
 	e := (*Engine)(in)
-	e.held.Put(cached.Name, cached)
+	e.hold(cached)
 	e.stamp++
 	watchers := e.topicOf(cached).watchers
 	for i := range watchers {
@@ -46,9 +46,9 @@ func (in *intake) Vacated(cached *cache.Topic) {
 		if e.config.Cache.Transit { // its history may be long, and have a topic for each event
 			e.history.charge(cache.TopicOverhead)
 		}
-		e.ghosts = append(e.ghosts, ghost{e.cache.Pin(cached.Name), t.newest})
+		e.ghosts = append(e.ghosts, ghost{cached.Pin(), t.newest})
 	} else {
-		e.held.Delete(cached.Name)
+		e.letGo(cached)
 	}
 	for i := range t.watchers {
 		e.clients[t.watchers[i].client].reviewIfVacant(&t.watchers[i], t)

@@ -6,7 +6,6 @@ import (
 	"time"
 	"unsafe"
 
-	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/message"
 )
 
@@ -33,11 +32,11 @@ func (r *Replica) Replay(patterns []string, from, to time.Time, held Holder) {
 	var replay []recalled
 	var reached []message.Origin
 	var event message.Envelope
-	e.eachUnder(patterns, func(t *topic, cached *cache.Topic) {
-		w := r.watcherOf(t)
+	for _, cached := range e.topicsUnder(patterns) {
+		w := r.watcherOf(cached)
 		reached = reached[:0]
 		var tally *tally
-		for at, entry := range e.history.back(t.newest) {
+		for at, entry := range e.history.back(e.topicOf(cached).newest) {
 			if w == nil || entry.time < start {
 				break
 			}
@@ -58,7 +57,7 @@ func (r *Replica) Replay(patterns []string, from, to time.Time, held Holder) {
 				replay, tally.queued = append(replay, recalled{at, tally}), tally.queued+1
 			}
 		}
-	})
+	}
 	if len(replay) > 0 {
 		slices.SortFunc(replay, func(a, b recalled) int { return cmp.Compare(a.at, b.at) })
 		r.replays.push(replay)

@@ -1,7 +1,9 @@
 package fanout
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/internal/cache"
@@ -121,11 +123,13 @@ func (r *Replica) Add(patterns []string) *Batch {
 		r.want(pattern, batch)
 	}
 	r.adding = batch
-	r.engine.eachUnder(patterns, func(t *topic, cached *cache.Topic) {
+	topics := r.engine.topicsUnder(patterns)
+	r.channels = slices.Grow(r.channels, max(r.inUse+len(topics)+1-len(r.channels), 0))
+	for _, t := range topics {
 		if r.watcherOf(t) == nil {
-			r.watch(r.plan, cached, 0)
+			r.watch(r.plan, t, 0)
 		}
-	})
+	}
 	r.adding = nil
 	return batch
 }
@@ -166,42 +170,50 @@ func (r *Replica) Remove(patterns []string) {
 			r.engine.removeWildcard(pattern, r.plan)
 		}
 	}
-	r.engine.eachUnder(patterns, func(t *topic, cached *cache.Topic) {
-		if w := r.watcherOf(t); w != nil && !r.Covers(cached.Name) {
+	for _, t := range r.engine.topicsUnder(patterns) {
+		if w := r.watcherOf(t); w != nil && !r.Covers(t.Name) {
 			if w.flags&opened != 0 {
-				r.deny(replicaID, cached.Name, w.channel)
+				r.deny(replicaID, t.Name, w.channel)
 			}
 			r.unwatch(w.channel)
 		}
-	})
+	}
 }
 
-func (r *Replica) watcherOf(t *topic) *watcher {
+func (r *Replica) watcherOf(cached *cache.Topic) *watcher {
+	t := r.engine.topicOf(cached)
 	if at := slices.IndexFunc(t.watchers, func(w watcher) bool { return w.client == r.slot }); at >= 0 {
 		return &t.watchers[at]
 	}
 	return nil
 }
 
-// eachUnder visits once each topic under some patterns that is held, or has events in the history.
-func (e *Engine) eachUnder(patterns []string, visit func(*topic, *cache.Topic)) {
-	var topics []*cache.Topic
-	e.stamp++
-	note := func(cached *cache.Topic) {
-		if t := e.topicOf(cached); t.stamp != e.stamp {
-			t.stamp, topics = e.stamp, append(topics, cached)
+// topicsUnder returns once each topic under some patterns that is held, or has events in the history, in the order of their memory.
+func (e *Engine) topicsUnder(patterns []string) (topics []*cache.Topic) {
+	// A walk of the index waits for memory at every step. Past this part of all topics it is quicker to look at each.
+	const walkDivisor = 16
+	budget := len(e.topics) / walkDivisor
+	for _, pattern := range patterns {
+		budget += 1 + strings.Count(pattern, ".")
+		if !e.held.UnderWithin(pattern, &budget, func(t *cache.Topic) { topics = append(topics, t) }) {
+			return e.scan(patterns)
 		}
 	}
-	e.heldUnder(patterns, note)
-	for _, name := range patterns {
-		if cached := e.held.Get(name); cached != nil {
-			note(cached)
+	slices.SortFunc(topics, func(a, b *cache.Topic) int { return cmp.Compare(a.Index, b.Index) })
+	return slices.Compact(topics)
+}
+
+func (e *Engine) scan(patterns []string) (topics []*cache.Topic) {
+	var index trie.Trie[bool]
+	for _, pattern := range patterns {
+		index.Put(pattern, true)
+	}
+	for i := range e.topics {
+		if t := e.topics[i].held; t != nil && index.Covers(t.Name) {
+			topics = append(topics, t)
 		}
 	}
-	slices.SortFunc(topics, func(a, b *cache.Topic) int { return int(a.Index) - int(b.Index) }) // as they lie in memory
-	for _, cached := range topics {
-		visit(e.topicOf(cached), cached)
-	}
+	return topics
 }
 
 // RepeatTo names the replica, or none, that gets the events which the input repeats: it has asked for a replay from upstream.

@@ -3,7 +3,6 @@ package fanout
 import (
 	"slices"
 
-	"github.com/spillway/spillway/internal/cache"
 	"github.com/spillway/spillway/message"
 )
 
@@ -85,11 +84,11 @@ func (r *Replica) Conclude(batch *Batch, frame []byte) {
 // Restate describes and concludes all the open channels under some patterns.
 func (r *Replica) Restate(patterns []string, frame []byte) {
 	batch := &Batch{again: true}
-	r.engine.eachUnder(patterns, func(t *topic, _ *cache.Topic) {
+	for _, t := range r.engine.topicsUnder(patterns) {
 		if w := r.watcherOf(t); w != nil {
 			batch.channels.push(w.channel)
 		}
-	})
+	}
 	r.Describe(batch, nil)
 	r.Conclude(batch, frame)
 }

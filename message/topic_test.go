@@ -98,3 +98,22 @@ func FuzzEscape(f *testing.F) {
 	f.Add("EUR/USD 1.5%\xff*>")
 	f.Fuzz(checkEscape)
 }
+
+func TestIntersectMatchesWhatBothDo(t *testing.T) {
+	names := []string{"a", "b", "*", ">"}
+	for at := 0; len(names) < 100; at++ {
+		for _, segment := range names[:4] {
+			if !strings.HasSuffix(names[at], ">") {
+				names = append(names, names[at]+"."+segment)
+			}
+		}
+	}
+	for _, first := range names {
+		for _, second := range names {
+			both, ok := Intersect(first, second)
+			for _, topic := range slices.DeleteFunc(slices.Clone(names), HasWildcard) {
+				require.Equal(t, Match(first, topic) && Match(second, topic), ok && Match(both, topic), "%s and %s on %s", first, second, topic)
+			}
+		}
+	}
+}

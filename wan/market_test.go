@@ -103,6 +103,7 @@ type desk struct {
 	delivered  int
 	lost       uint64
 	gaps       []message.Cause // without a count
+	gapsIn     []string
 	deletes    int
 	onDelivery func(*message.Delivery)
 }
@@ -150,7 +151,7 @@ func (d *desk) Lost(topic *cache.Topic, count uint64, _ message.Cause) {
 
 func (d *desk) Gap(patterns []string, cause message.Cause) {
 	if d.patterns.Overlap(patterns) {
-		d.gaps = append(d.gaps, cause)
+		d.gaps, d.gapsIn = append(d.gaps, cause), append(d.gapsIn, patterns...)
 		d.log("gap in %v", patterns)
 	}
 }

@@ -270,3 +270,23 @@ func (w *world) linked() {
 	w.until("all links are up", 5*time.Second, func() bool { return !slices.ContainsFunc(w.wires, func(wire *wire) bool { return !wire.up() }) })
 	w.run(time.Second)
 }
+
+// chain links sites in a row, each dialling the next.
+func chain(t *testing.T, config wan.Config, names ...string) (*world, []*site, []*gateway) {
+	w, sites := newWorld(t, 1, names...)
+	w.config = config
+	var gateways []*gateway
+	for i, s := range sites {
+		if gateways = append(gateways, s.gateway()); i > 0 {
+			w.link(gateways[i-1], gateways[i])
+		}
+	}
+	return w, sites, gateways
+}
+
+// sent returns the messages that a wire carries towards its dialler in some time.
+func (w *wire) sent(duration time.Duration) uint64 {
+	before := w.ends[1].Stats().Sent
+	w.world.run(duration)
+	return w.ends[1].Stats().Sent - before
+}

@@ -185,6 +185,11 @@ func (c *Cache) Pin(name string) *Topic {
 		}
 		c.topics[name] = t
 	}
+	return t.Pin()
+}
+
+// Pin is [Cache.Pin] for a topic that is in hand.
+func (t *Topic) Pin() *Topic {
 	t.pins++
 	return t
 }

@@ -3,6 +3,7 @@
 package trie
 
 import (
+	"math"
 	"strings"
 
 	"github.com/spillway/spillway/message"
@@ -95,34 +96,43 @@ func (t *Trie[V]) matching(topic string, wildcards bool, visit func(V)) {
 // Under visits the value of each stored topic that pattern matches, in no
 // particular order. It returns the number of nodes that it looked at.
 func (t *Trie[V]) Under(pattern string, visit func(V)) (work int) {
-	return t.under(pattern, true, visit)
+	budget := math.MaxInt
+	t.UnderWithin(pattern, &budget, visit)
+	return math.MaxInt - budget
 }
 
-func (t *Trie[V]) under(pattern string, top bool, visit func(V)) (work int) {
+// UnderWithin is [Trie.Under] for no more nodes than a budget, which it spends. It reports whether that was enough.
+func (t *Trie[V]) UnderWithin(pattern string, budget *int, visit func(V)) bool {
+	t.under(pattern, true, budget, visit)
+	return *budget >= 0
+}
+
+func (t *Trie[V]) under(pattern string, top bool, budget *int, visit func(V)) {
 	segment, rest, more := strings.Cut(pattern, ".")
 	enter := func(child *Trie[V]) {
-		work++
-		if !more && child.present {
+		if *budget--; !more && child.present {
 			visit(child.value)
 		}
 		if more {
-			work += child.under(rest, false, visit)
+			child.under(rest, false, budget, visit)
 		} else if segment == ">" && child.children != nil {
-			work += child.under(segment, false, visit)
+			child.under(segment, false, budget, visit)
 		}
 	}
 	if segment != "*" && segment != ">" {
 		if child := t.children[segment]; child != nil {
 			enter(child)
 		}
-		return work
+		return
 	}
 	for name, child := range t.children {
+		if *budget < 0 {
+			return
+		}
 		if !top || !message.IsReserved(name) {
 			enter(child)
 		}
 	}
-	return work
 }
 
 // Each visits every value, in no particular order.
