@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -127,7 +128,7 @@ func measureBus(t *trial) (r result, err error) {
 		return r, err
 	}
 	sequence := newSequencer(t.Topics)
-	if _, err := far.stream(&t.load, end, sequence, min(warmUp, t.Duration)); err != nil {
+	if _, err := far.stream(&t.load, end, sequence, cmp.Or(t.WarmUp, min(warmUp, t.Duration))); err != nil {
 		return r, err
 	}
 	meter, err := startMeter(t)

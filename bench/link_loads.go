@@ -27,6 +27,7 @@ func linkLoads(bus load, duration time.Duration) []load {
 
 	link := bus.vary("link", "one publisher to one subscriber at another site, every tick, 16,384 messages in flight", func(l *load) {
 		l.Entrants, l.siteLink = placings, siteLink{Linked: true, EveryTick: true}
+		l.WarmUp = 2 * l.Duration // a gateway's window takes its memory from the kernel only once
 	})
 	tape := load{
 		Name: "link-bytes", About: "a tape of order books over a compressed link, every tick, flat out; NATS has s2_best",

@@ -71,7 +71,8 @@ type load struct {
 	Entrants    []entrant
 	Scheme      string // tls, ws or wss; "" is plain TCP
 	Duration    time.Duration
-	Once        bool // more runs would add nothing, or take too long
+	WarmUp      time.Duration // if it needs longer than the others
+	Once        bool          // more runs would add nothing, or take too long
 
 	Clients, Topics, TopicsEach int
 	siteLink

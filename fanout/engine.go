@@ -41,6 +41,7 @@ type Config struct {
 	QueuedTotal     int64         // and for all together
 	ResumeBytes     int64         // of recent events, kept for clients that come back
 	ResumeWindow    time.Duration // and the most that they age
+	NoHistory       bool          // keep none
 
 	// These never change.
 	Epoch    uint64   // random, and shared by the engines that take the same input

@@ -137,7 +137,9 @@ func (h *history) back(newest place) iter.Seq2[place, past] {
 func (e *Engine) moment() moment { return moment{e.position, int64(e.now.Sub(e.began))} }
 
 func (e *Engine) remember(t *topic, name string, entry past) {
-	if !message.IsReserved(name) || e.config.Cache.Transit { // only a link comes back to an inbox
+	if e.config.NoHistory {
+		e.history.horizon = e.moment()
+	} else if e.config.Cache.Transit || !message.IsReserved(name) { // only a link comes back to an inbox
 		entry.moment, entry.previous = e.moment(), t.newest
 		t.newest = e.history.add(entry)
 	}

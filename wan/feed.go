@@ -71,7 +71,7 @@ func (g *Gateway) newFeed(site string, own bool) *feed {
 
 func (f *feed) configure() {
 	// What another site's history lacks is fetched from that site, so it need only spare the link short replays.
-	const farShare, leafShare = 16, 1024
+	const farShare = 16
 	// A queued event takes more room than one in the history, and a whole window must fit.
 	const queueShare = 3
 	settings, topics := f.g.config, block.Patterns(f.g.config.Topics)
@@ -87,9 +87,7 @@ func (f *feed) configure() {
 		// What passes through is a replay of another site's window, however small this one's.
 		config.QueuedPerClient = queueShare * max(settings.Window, DefaultWindow)
 		config.QueuedTotal = 2 * config.QueuedPerClient
-		if !f.inTransit {
-			config.ResumeBytes = max(settings.Window/leafShare, 1)
-		}
+		config.NoHistory = !f.inTransit
 	}
 	f.engine.Configure(config)
 }

@@ -147,7 +147,7 @@ func (f *forwarder) order() {
 	wishes := make([]wish, 0, len(f.unordered))
 	for pattern, since := range f.unordered {
 		if f.branch.replica.Covers(pattern) { // its events have been coming all along
-			since = f.g.now
+			since = f.g.now.Add(time.Nanosecond)
 		}
 		wishes = append(wishes, wish{pattern, since})
 	}
