@@ -2,8 +2,10 @@ package wan_test
 
 import (
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -25,6 +27,7 @@ type hotFeed struct {
 	shown    map[*desk]message.Origin // whose book
 	traded   int64
 	keyed    bool
+	padding  message.Record // of each trade
 	closed   bool
 }
 
@@ -68,6 +71,14 @@ func (f *hotFeed) addDesk(s *site) {
 	d.late, f.desks = f.traded > 0, append(f.desks, d)
 }
 
+func (f *hotFeed) trade(n int64) *message.Message {
+	trade := &message.Message{Topic: "trades", Kind: message.Event, Fields: append(message.Record{number("n", n)}, f.padding...)}
+	if f.keyed {
+		trade.Extensions = trade.Extensions.With(message.TagKey, fmt.Sprint(n))
+	}
+	return trade
+}
+
 // open starts the trading, in which the backup is always the first to publish.
 func (f *hotFeed) open() {
 	f.startHandler(1)
@@ -81,14 +92,11 @@ func (f *hotFeed) open() {
 			return
 		}
 		f.traded++
-		trade := message.Message{Topic: "trades", Kind: message.Event, Fields: message.Record{number("n", f.traded)}}
-		if f.keyed {
-			trade.Extensions = trade.Extensions.With(message.TagKey, fmt.Sprint(f.traded))
-		}
+		trade := f.trade(f.traded)
 		for _, h := range slices.Backward(f.handlers[:]) {
 			if h != nil {
-				require.NoError(f.t, h.Publish(&trade))
-				require.NoError(f.t, h.Publish(&message.Message{Topic: "md", Kind: message.Update, Fields: trade.Fields}))
+				require.NoError(f.t, h.Publish(trade))
+				require.NoError(f.t, h.Publish(&message.Message{Topic: "md", Kind: message.Update, Fields: trade.Fields[:1]}))
 			}
 		}
 	})
@@ -297,4 +305,262 @@ func TestWithKeysNoSingleFaultLosesOrRepeatsATradeAtAnySite(t *testing.T) {
 			}
 		})
 	}
+}
+
+// tally counts how often a desk gets each trade, since those that a leader missed unseen come after later ones.
+type tally struct {
+	*desk
+	times map[int64]int
+}
+
+func (f *hotFeed) tallies() (all []tally) {
+	for _, d := range f.desks {
+		t, before, last := tally{d, map[int64]int{}}, d.onDelivery, map[message.Origin]uint64{}
+		for n := d.first["trades"]; n < d.next["trades"]; n++ {
+			t.times[n]++
+		}
+		d.onDelivery = func(delivery *message.Delivery) {
+			if before(delivery); delivery.Notice == 0 && delivery.Kind == message.Event {
+				n, _ := delivery.Fields.Get("n").Int()
+				require.True(f.t, n == d.next["trades"] || len(d.gaps) > 0 || t.times[n] == 0 && n > d.next["trades"], "trade %d is out of turn without a notice", n)
+				require.Greater(f.t, delivery.Seq, last[delivery.Origin], "each publisher's trades keep their order")
+				t.times[n]++
+				last[delivery.Origin], d.next["trades"] = delivery.Seq, n
+			}
+		}
+		all = append(all, t)
+	}
+	return all
+}
+
+func (t tally) requireAllOnceAndANotice(traded int64) {
+	missing, repeats := t.faults(traded)
+	require.Zero(t.site.world.t, missing, "missing")
+	require.Zero(t.site.world.t, repeats, "repeats")
+	require.Contains(t.site.world.t, t.gaps, message.Switched)
+}
+
+// faults returns the trades that a desk lacks, and the repeats that it has had.
+func (t tally) faults(traded int64) (missing, repeats int) {
+	for n := range traded {
+		if t.times[n+1] == 0 {
+			missing++
+		}
+		repeats += max(t.times[n+1]-1, 0)
+	}
+	return missing, repeats
+}
+
+// upsets each keep a handler from some trades.
+var upsets = map[string]func(f *hotFeed, n int, duration time.Duration){
+	"restarts": func(f *hotFeed, n int, duration time.Duration) {
+		f.killHandler(n)
+		f.run(duration)
+		f.startHandler(n)
+	},
+	"is closed and started": func(f *hotFeed, n int, duration time.Duration) {
+		f.handlers[n].Close()
+		f.without(n, duration)
+		f.startHandler(n)
+	},
+	"stands down": func(f *hotFeed, n int, duration time.Duration) {
+		require.NoError(f.t, f.handlers[n].MarkStale(">"))
+		f.without(n, duration)
+		require.NoError(f.t, f.handlers[n].MarkLive(">"))
+	},
+}
+
+func (f *hotFeed) without(n int, duration time.Duration) {
+	h := f.handlers[n]
+	f.handlers[n] = nil
+	f.run(duration)
+	f.handlers[n] = h
+}
+
+// catchUp runs until every desk has long been live, and closes the market.
+func (f *hotFeed) catchUp() {
+	f.run(time.Second)
+	f.until("the desks are live", 5*time.Minute, func() bool { return !slices.ContainsFunc(f.desks, func(d *desk) bool { return !d.complete() }) })
+	f.run(7 * time.Second)
+	f.closed = true
+	f.run(2 * time.Second)
+}
+
+// outages each keep site c from hearing of something as it happens.
+var outages = map[string]func(f *hotFeed, during func()){
+	"cut": func(f *hotFeed, during func()) { f.cutOff(during, 0) },
+	"cut, then thin": func(f *hotFeed, during func()) {
+		f.cutOff(func() { during(); f.run(20 * time.Second) }, 4000)
+	},
+	"stalled": func(f *hotFeed, during func()) {
+		f.wires[1].stall(true)
+		f.wires[2].stall(true)
+		during()
+		f.run(100 * time.Millisecond)
+		f.wires[1].stall(false)
+		f.wires[2].stall(false)
+	},
+	"gateway replaced": func(f *hotFeed, during func()) {
+		f.gateways[2].kill()
+		during()
+		f.gateways[2].start()
+	},
+}
+
+func (f *hotFeed) cutOff(during func(), rateAfter int) {
+	f.wires[1].cut, f.wires[2].cut = true, true
+	f.run(time.Second)
+	during()
+	f.run(time.Second)
+	for _, w := range f.wires[1:] {
+		w.cut, w.rate = false, rateAfter
+	}
+}
+
+func forEachOutage(t *testing.T, test func(t *testing.T, f *hotFeed, outage func(during func()))) {
+	for name, outage := range outages {
+		for _, keyed := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, " with keys ", keyed), func(t *testing.T) {
+				f := newHotFeed(t, 1, 0)
+				f.keyed = keyed
+				f.open()
+				test(t, f, func(during func()) { outage(f, during); f.catchUp() })
+			})
+		}
+	}
+}
+
+func TestASwitchDuringAnOutageIsToldAndLosesNothing(t *testing.T) {
+	cases := map[string]func(*hotFeed){
+		"dies":                 func(f *hotFeed) { f.killHandler(0); f.run(7 * time.Second) },
+		"restarts":             func(f *hotFeed) { upsets["restarts"](f, 0, 6*time.Second); f.run(6 * time.Second) },
+		"stands down":          func(f *hotFeed) { upsets["stands down"](f, 0, 6*time.Second); f.run(6 * time.Second) },
+		"stands down a moment": func(f *hotFeed) { upsets["stands down"](f, 0, 500*time.Millisecond) },
+		"comes back and dies": func(f *hotFeed) {
+			upsets["stands down"](f, 0, 2*time.Second)
+			f.run(4 * time.Second)
+			f.killHandler(0)
+		},
+		"is paused": func(f *hotFeed) {
+			f.handlers[0].Pause()
+			f.without(0, 4*time.Second)
+			f.handlers[0].Resume()
+			f.run(time.Second)
+		},
+	}
+	for name, upset := range cases {
+		t.Run(name, func(t *testing.T) {
+			forEachOutage(t, func(_ *testing.T, f *hotFeed, outage func(func())) {
+				far := f.tallies()[2]
+				outage(func() { upset(f) })
+				far.requireAllOnceAndANotice(f.traded)
+			})
+		})
+	}
+}
+
+func TestASwitchDuringAnOutageThatAnotherGatewayEndsLosesNothing(t *testing.T) {
+	for name, upset := range upsets {
+		for _, keyed := range []bool{true, false} {
+			t.Run(fmt.Sprint(name, " with keys ", keyed), func(t *testing.T) {
+				f := newHotFeed(t, 1, 0)
+				pair := []*gateway{f.gateways[2], f.sites[2].gateway()}
+				f.link(pair[1], f.gateways[0])
+				f.keyed = keyed
+				f.open()
+				far := f.tallies()[2]
+				pair[slices.IndexFunc(pair, func(g *gateway) bool { return g.forwards("a") })].kill()
+				upset(f, 0, 500*time.Millisecond)
+				f.run(5 * time.Second)
+				f.catchUp()
+				far.requireAllOnceAndANotice(f.traded)
+			})
+		}
+	}
+}
+
+func TestMoreTradesDuringAnOutageThanAReserveHoldsAreNotLost(t *testing.T) {
+	for _, standsDown := range []bool{true, false} {
+		f := newHotFeed(t, 1, 0)
+		f.open()
+		far := f.tallies()[2]
+		f.cutOff(func() {
+			if f.padding = (message.Record{{Name: "text", Value: message.String(strings.Repeat("x", 50_000))}}); standsDown {
+				upsets["stands down"](f, 0, 16*time.Second)
+			} else {
+				f.run(16 * time.Second)
+			}
+			f.padding = nil
+		}, 0)
+		if f.catchUp(); standsDown {
+			far.requireAllOnceAndANotice(f.traded)
+		} else {
+			f.requireLeader(0)
+			far.requireNoGap()
+		}
+	}
+}
+
+func TestABackupThatRunsBehindDuringAnOutageDoublesNothing(t *testing.T) {
+	forEachOutage(t, func(t *testing.T, f *hotFeed, outage func(func())) {
+		f.closed = true
+		outage(func() {
+			for _, lull := range []time.Duration{0, 200 * time.Millisecond, 8 * time.Second} {
+				for _, h := range f.handlers {
+					for n := range int64(100) {
+						require.NoError(t, h.Publish(f.trade(f.traded+n+1)))
+						f.run(10 * step)
+					}
+				}
+				f.traded += 100
+				f.run(lull)
+			}
+		})
+		require.Equal(t, f.traded+1, f.desks[2].next["trades"])
+		f.desks[2].requireNoGap()
+	})
+}
+
+func TestWhatBefallsAStandbyDuringAnOutageDoesNotShow(t *testing.T) {
+	for name, upset := range upsets {
+		t.Run(name, func(t *testing.T) {
+			forEachOutage(t, func(_ *testing.T, f *hotFeed, outage func(func())) {
+				outage(func() { upset(f, 1, 2*time.Second); f.run(4 * time.Second) })
+				f.requireLeader(0)
+				f.desks[2].requireNoGap()
+			})
+		})
+	}
+}
+
+func TestNoFaultsOfHandlersDuringAnOutageCostATradeUntoldOrAnyWithKeys(t *testing.T) {
+	for seed := range *seeds {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			random := rand.New(rand.NewPCG(seed, 3))
+			upTo := func(ms int) time.Duration { return time.Duration(random.IntN(ms)) * time.Millisecond }
+			f := newHotFeed(t, seed, random.IntN(2))
+			for _, w := range f.wires {
+				w.delay = upTo(80)
+			}
+			f.keyed = random.IntN(3) > 0
+			f.open()
+			tallies := f.tallies()
+			anyOf(random, outages)(f, func() {
+				for left := random.IntN(3); left >= 0; left-- {
+					anyOf(random, upsets)(f, random.IntN(3)/2, upTo(7000))
+					f.run(time.Duration(min(left, 1))*7*time.Second + upTo(1000))
+				}
+			})
+			f.catchUp()
+			for _, tally := range tallies {
+				missing, repeats := tally.faults(f.traded)
+				require.True(t, missing+repeats == 0 || !f.keyed && slices.Contains(tally.gaps, message.Switched),
+					"%s lacks %d and had %d twice, with the notices %v", tally.site.name, missing, repeats, tally.gaps)
+			}
+		})
+	}
+}
+
+func anyOf[T any](random *rand.Rand, all map[string]T) T {
+	return all[slices.Sorted(maps.Keys(all))[random.IntN(len(all))]]
 }

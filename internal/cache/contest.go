@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"cmp"
 	"maps"
 	"time"
 
@@ -52,6 +53,7 @@ func (c *Cache) arbitrate(t *Topic, e *message.Envelope) (taken bool) {
 		m.write(t.Name)
 	}
 	now := s.clock()
+	m.comesBy(c.recent)
 	if m.heard, m.spoke, k.heard = now, true, now; m.announcement == nil { // over a link, events overtake state
 		s.setHealth(m, unsure)
 	}
@@ -79,6 +81,7 @@ func (c *Cache) speak(m *member, k *contest, t *Topic, e *message.Envelope, enco
 	if m == m.feed.leader {
 		c.giveFloor(m, k, leading)
 		m.led = e.Time
+		m.feed.timeline.advance(e.Time)
 	}
 	key, keyed := s.keys.of(m.feed.name, e)
 	if k.contested {
@@ -91,15 +94,32 @@ func (c *Cache) speak(m *member, k *contest, t *Topic, e *message.Envelope, enco
 			return
 		}
 		if recent || e.Time <= k.cutoff+int64(overlap) {
-			e.Extensions = []byte(message.Extensions(e.Extensions).With(message.TagPossibleDuplicate, ""))
-			s.encoded = e.Append(s.encoded[:0])
-			encoded = s.encoded
+			encoded = s.markRepeat(e)
 		}
 	}
 	if k.last, k.keyed, k.delivered = e.Time, keyed, s.clock(); keyed {
 		s.keys.add(key, m.origin, e.Time)
 	}
 	c.deliver(t, e, encoded)
+}
+
+// interject delivers an event that the leader missed, which may be older than those before it.
+func (c *Cache) interject(m *member, k *contest, t *Topic, e *message.Envelope, _ []byte) {
+	s := &c.standby
+	key, keyed := s.keys.of(m.feed.name, e)
+	if keyed {
+		s.keys.add(key, m.origin, e.Time)
+	}
+	if k.contested = true; e.Time > k.last {
+		k.speaker, k.last, k.keyed, k.delivered = cmp.Or(k.speaker, m), e.Time, keyed, s.clock()
+	}
+	c.deliver(t, e, s.markRepeat(e))
+}
+
+func (s *standby) markRepeat(e *message.Envelope) (encoded []byte) {
+	e.Extensions = []byte(message.Extensions(e.Extensions).With(message.TagPossibleDuplicate, ""))
+	s.encoded = e.Append(s.encoded[:0])
+	return s.encoded
 }
 
 // giveFloor makes a member the speaker. The switch of a leader has been reported already, and any other is now.

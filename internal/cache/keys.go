@@ -2,10 +2,15 @@ package cache
 
 import (
 	"hash/maphash"
+	"math"
+	"slices"
+	"sort"
 	"time"
 
 	"github.com/spillway/spillway/message"
 )
+
+// What a feed has delivered is known by its keys, or failing those by its timeline.
 
 // A generation of keys ends at whichever comes first. Two full ones take about 20 MB.
 const (
@@ -67,3 +72,54 @@ func (k *keys) age(now time.Duration) {
 func (k *keys) turnOver() {
 	k.forgotten, k.old, k.young = max(k.forgotten, k.old.latest), k.young, generation{}
 }
+
+const (
+	minSilence  = 100 * time.Millisecond
+	maxSilences = 1 << 14 // past which the older half is forgotten
+)
+
+// timeline is the times, by the publishers' clocks, in which a feed's leaders sent nothing.
+type timeline struct {
+	first  int64     // the time in the first event
+	closed []silence // oldest first
+	open   silence   // since the last event
+}
+
+type silence struct {
+	from, to int64
+	missed   bool    // there were events to send
+	filler   *member // whose have been delivered instead, up to from
+}
+
+func newTimeline() timeline { return timeline{open: silence{to: math.MaxInt64}} }
+
+func (t *timeline) advance(to int64) {
+	if t.first == 0 {
+		t.first = to
+	}
+	if to-t.open.from >= int64(minSilence) {
+		if len(t.closed) >= maxSilences {
+			t.forget(t.closed[maxSilences/2].from)
+		}
+		t.closed = append(t.closed, silence{from: t.open.from, to: to})
+	}
+	t.open = silence{from: max(t.open.from, to), to: math.MaxInt64}
+}
+
+func (t *timeline) endingAfter(at int64) int {
+	return sort.Search(len(t.closed), func(i int) bool { return t.closed[i].to > at })
+}
+
+// silenceAt returns nil if a time is in none.
+func (t *timeline) silenceAt(at int64) *silence {
+	s := &t.open
+	if i := t.endingAfter(at); i < len(t.closed) {
+		s = &t.closed[i]
+	}
+	if at > s.from || at == s.from && s.filler != nil { // a burst may have one time
+		return s
+	}
+	return nil
+}
+
+func (t *timeline) forget(before int64) { t.closed = slices.Delete(t.closed, 0, t.endingAfter(before)) }

@@ -31,7 +31,22 @@ type member struct {
 	since, heard time.Duration // when its health last changed, and its last event came
 	spoke        bool          // it has written a topic that is kept here
 	led          int64         // the time in the last event that it delivered as the leader
+	site         uint64        // the key of its site, if that is another
+	said         declaration
 	reserve      reserve
+}
+
+// declaration is a member's last announcement, as it made it.
+type declaration struct {
+	seq     uint64
+	started int64
+	status  message.Cause
+}
+
+func (m *member) comesBy(from *source) {
+	if from.far != nil && from.far.Term != 0 {
+		m.site = from.far.Site
+	}
 }
 
 func outranks(priority uint16, origin message.Origin, otherPriority uint16, other message.Origin) bool {
@@ -70,6 +85,7 @@ func (c *Cache) noteAnnouncement(t *Topic, r *record) {
 	s := &c.standby
 	if r == nil || r.kind != message.Image {
 		if m := s.announced[t]; m != nil {
+			c.noteLapse(m, nil)
 			delete(s.announced, t)
 			m.announcement, m.remote = nil, false
 			s.setHealth(m, absent)
@@ -80,6 +96,9 @@ func (c *Cache) noteAnnouncement(t *Topic, r *record) {
 	if m == nil {
 		return
 	}
+	m.comesBy(r.source)
+	c.noteLapse(m, r)
+	m.said = declaration{r.Seq, r.Time, r.declared}
 	s.announced[t], m.announcement, m.remote = m, t, r.Stale == message.Disconnected || r.Stale == message.Lagging
 	switch r.Stale {
 	case message.Live:

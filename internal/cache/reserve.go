@@ -17,13 +17,20 @@ type reserve struct {
 	events []reserved
 	bytes  int
 	due    bool // the member is stepping in on some topic
+
+	lateUntil time.Duration // the events that came before then are late
+	added     int           // the bytes that have come since it was last relieved
 }
+
+func (r *reserve) late(event *reserved) bool { return event.came < r.lateUntil }
 
 type reserved struct {
 	contest *contest
 	encoded []byte
 	time    int64
 	came    time.Duration
+	key     uint64 // its hash, if there are other sites and the keys can tell whether it has been delivered
+	spent   bool
 	asked   bool // other sites had been asked for the topic, so the leader's copy should come too
 }
 
@@ -40,13 +47,17 @@ func (s *standby) count(m *member, bytes int) {
 func (c *Cache) putInReserve(m *member, k *contest, e *message.Envelope) {
 	s, r := &c.standby, &m.reserve
 	s.encoded = e.Append(s.encoded[:0])
-	event := reserved{k, slices.Clone(s.encoded), e.Time, s.clock(), !c.supply.Sites || c.config.Owed(k.topic, math.MaxUint64)}
-	r.events = append(r.events, event)
+	event := reserved{contest: k, encoded: slices.Clone(s.encoded), time: e.Time, came: s.clock()}
+	event.asked = !c.supply.Sites || c.config.Owed(k.topic, math.MaxUint64)
+	if c.holds(m); c.supply.Sites && s.keys.reachBack(e.Time-int64(overlap)) {
+		event.key, _ = s.keys.of(m.feed.name, e)
+	}
+	r.events, r.added = append(r.events, event), r.added+event.memory()
 	s.count(m, event.memory())
 	for s.reserved > maxReserved && r.bytes > maxReserved/len(s.members) {
 		if m.feed.leader == nil { // it cannot wait any longer to hear of the others
 			c.install(m)
-		} else {
+		} else if !c.relieve(m) {
 			c.retireOldest(m)
 		}
 	}
@@ -66,7 +77,7 @@ func (c *Cache) retireOldest(m *member) (event reserved) {
 		c.giveFloor(m, k, steppingIn)
 		r.due, c.standby.switching = true, c.standby.clock()+tickSpread
 	}
-	c.deliverLate(m, event)
+	c.deliverLate(m, event, c.speak)
 	return event
 }
 
@@ -86,7 +97,8 @@ func (c *Cache) ageReserves(f *feed) {
 	var missed outline
 	for _, m := range f.members {
 		r := &m.reserve
-		for m != f.heir && len(r.events) > 0 && r.events[0].came <= before {
+		held := m == f.heir || c.holds(m) || f.heir != nil && c.catchingUp(f)
+		for !held && len(r.events) > 0 && r.events[0].came <= before {
 			event := c.retireOldest(m)
 			k := event.contest
 			if event.asked && m.health == healthy && event.came-max(k.delivered, m.since) > patience && event.time-k.last > int64(patience) {
@@ -119,27 +131,33 @@ func (c *Cache) passOver(m *member) {
 			key, keyed := s.keys.of(m.feed.name, &s.event)
 			reached[k] = keyed && s.keys.hasOthers(key, m.origin)
 		}
-		if reached[event.contest] {
-			s.count(m, -event.memory())
-			events[at] = reserved{}
-		}
+		events[at].spent = reached[event.contest]
 	}
-	m.reserve.events = slices.DeleteFunc(events, func(event reserved) bool { return event.contest == nil })
+	c.takeReserved(m, func(event reserved) bool { return event.spent })
 }
 
-// deliverReserved takes a member's events on some topics out of its reserve.
-func (c *Cache) deliverReserved(m *member, chosen func(*contest) bool) {
+func (c *Cache) takeReserved(m *member, taken func(reserved) bool) {
 	m.reserve.events = slices.DeleteFunc(m.reserve.events, func(event reserved) bool {
-		if !chosen(event.contest) {
+		if !taken(event) {
 			return false
 		}
 		c.standby.count(m, -event.memory())
-		c.deliverLate(m, event)
 		return true
 	})
 }
 
-func (c *Cache) deliverLate(m *member, event reserved) {
+// deliverReserved takes a member's events on some topics out of its reserve.
+func (c *Cache) deliverReserved(m *member, chosen func(*contest) bool) {
+	c.takeReserved(m, func(event reserved) bool {
+		if !chosen(event.contest) {
+			return false
+		}
+		c.deliverLate(m, event, c.speak)
+		return true
+	})
+}
+
+func (c *Cache) deliverLate(m *member, event reserved, speak func(*member, *contest, *Topic, *message.Envelope, []byte)) {
 	k, e := event.contest, &c.standby.event
 	_ = e.DecodeHead(event.encoded) // it was checked when it came
 	t := c.topics[k.topic]
@@ -148,5 +166,5 @@ func (c *Cache) deliverLate(m *member, event reserved) {
 		defer c.drop(r)
 		t = r.topic
 	}
-	c.speak(m, k, t, e, event.encoded)
+	speak(m, k, t, e, event.encoded)
 }

@@ -15,6 +15,7 @@ import (
 //	standby.go  elects each feed's leader
 //	reserve.go  keeps the others' events for a while, and sees whether the leader had them too
 //	contest.go  delivers events, and keeps a change of publisher from repeating them
+//	late.go     makes up for the switches that a link's outage has hidden
 
 const (
 	// warmUp is how long a better member is healthy before it takes over, so that what it sends in catching up is
@@ -59,6 +60,8 @@ type feed struct {
 	topics   outline       // that its members have written
 	contests map[string]*contest
 	swept    time.Duration
+	timeline timeline
+	arrears  arrears
 }
 
 func newStandby() standby {
@@ -74,7 +77,7 @@ func (s *standby) clock() time.Duration {
 
 func (s *standby) feed(name string) *feed {
 	if s.feeds[name] == nil {
-		s.feeds[name] = &feed{name: name, contests: map[string]*contest{}}
+		s.feeds[name] = &feed{name: name, contests: map[string]*contest{}, timeline: newTimeline()}
 	}
 	return s.feeds[name]
 }
@@ -120,13 +123,27 @@ func (c *Cache) elect(f *feed) {
 	case old == nil || old.health == healthy && !old.spoke:
 		c.install(best)
 	case best.health == old.health && best.health != healthy:
+	case best.announcement == nil && best.site == old.site && c.away(old): // the replay that brings it will tell of both
 	case (old.health == healthy || old.remote) && now-best.since < warmUp, old.remote && now-old.since < warmUp:
 		f.heir = best
 	default:
-		f.switched, c.standby.switching = now, now+tickSpread
-		c.reportSwitch(f.topics)
-		c.install(best)
+		c.switchTo(best)
 	}
+}
+
+func (c *Cache) switchTo(leader *member) {
+	f := leader.feed
+	f.switched = c.standby.clock()
+	if c.announceSwitch(f); f.arrears.lapsed || c.catchingUp(f) {
+		c.doubtLeader(f)
+		c.makeUp(f, func(*member, *reserved) bool { return true })
+	}
+	c.install(leader)
+}
+
+func (c *Cache) announceSwitch(f *feed) {
+	c.standby.switching = c.standby.clock() + tickSpread
+	c.reportSwitch(f.topics)
 }
 
 // longestHealthy returns the member whose reserve reaches furthest towards a moment. A primary that is
@@ -161,14 +178,18 @@ func (c *Cache) tickFeeds(now time.Time) {
 		}
 	}
 	c.reviewFeeds()
+	replayDue := false // it will begin among the last keys, however old those are
 	for f := range s.inOrder {
-		if c.synced {
+		if replayDue = replayDue || c.away(f.leader); c.synced {
+			c.tickArrears(f)
 			c.ageReserves(f)
 		}
 		c.sweepContests(f)
 		s.forgetGone(f)
 	}
-	s.keys.age(s.clock())
+	if !replayDue {
+		s.keys.age(s.clock())
+	}
 }
 
 func (s *standby) forgetGone(f *feed) {
