@@ -182,16 +182,17 @@ func (e *Engine) spread(watchers []watcher, f *frame, change *cache.Change) {
 
 // encode gives a view its frame of the change in hand, unless other selections have taken all the room.
 func (e *Engine) encode(v *view, f *frame, change *cache.Change) bool {
-	if v.fields != nil && !v.namesOnly && change != nil && change.Opaque() { // there is nothing to select
+	switch {
+	case v.fields != nil && !v.namesOnly && change != nil && change.Opaque(): // there is nothing to select
 		whole := &e.views.all[e.views.index[viewKey{format: v.format}]]
 		if whole.stamp != e.stamp || whole.at == 0 {
 			whole.stamp, whole.moot = e.stamp, false
 			e.encode(whole, f, change)
 		}
 		v.at = whole.at
-	} else if v.verbatim != nil && f.kind != frameLost && (change.Kind == message.Event || change.Kind == message.Update) {
+	case v.verbatim != nil && f.kind != frameLost && (change.Kind == message.Event || change.Kind == message.Update):
 		v.at = e.frames.end(f, v.verbatim.AppendEnvelope(e.frames.begin(), e.input))
-	} else if v.fields == nil || !e.frames.overfull() {
+	case v.fields == nil || !e.frames.overfull():
 		v.at = e.frames.end(f, e.views.appendChange(e.frames.begin(), v, f, change))
 	}
 	return v.at != 0

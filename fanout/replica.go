@@ -223,19 +223,22 @@ func (e *Engine) RepeatTo(r *Replica) { e.repeatTo = r }
 func (in *intake) Passed(cached *cache.Topic, as input.Kind, last *message.Envelope) {
 	e := (*Engine)(in)
 	t, change, f := e.topicOf(cached), cache.Change{Topic: cached, Kind: message.Event, Event: last}, frame{kind: frameLost}
-	if as == input.Message {
+	switch as {
+	case input.Message:
 		f.kind = frameEvent
-	} else if as == input.Release {
+	case input.Release:
 		change.Kind, e.body = message.Delete, last.Append(e.body[:0])
 		e.remember(t, cached.Name, past{envelope: e.body, ended: true})
 	}
-	for i, w := range t.watchers {
+	told := make([]watcher, 0, 8)
+	for _, w := range t.watchers {
 		// A position that an earlier order brings must not overtake a replay. The batch will be told it later.
 		replaying := e.repeatTo != nil && w.client == e.repeatTo.slot
 		if as == input.Message && replaying || as != input.Message && (!replaying || w.flags&inSnapshot == 0) {
-			e.spread(t.watchers[i:i+1], &f, &change)
+			told = append(told, w)
 		}
 	}
+	e.spread(told, &f, &change)
 }
 
 // Cache returns the engine's cache, whose changes reach the clients.

@@ -20,23 +20,23 @@ func TestOnlyWhatIsWantedCrossesAndOnlyOnce(t *testing.T) {
 		m.trade("trades.c.wanted")
 		m.trade("trades.c.other")
 	})
-	require.Zero(t, far.sent(time.Second))
+	require.Zero(t, far.sentInASecond())
 
 	const perSecond = float64(time.Second / step)
 	first, second, third := sites[0].desk("trades.*.wanted"), sites[0].desk("*.c.wanted", "trades.c.wanted"), sites[1].desk("*.*.wanted")
 	w.run(time.Second)
 	near.reset()
 	w.run(time.Second)
-	require.InDelta(t, perSecond, far.sent(time.Second), 2)
+	require.InDelta(t, perSecond, far.sentInASecond(), 2)
 	first.Leave()
-	require.InDelta(t, perSecond, near.sent(time.Second), 2)
+	require.InDelta(t, perSecond, near.sentInASecond(), 2)
 	second.Leave()
 	w.run(100 * time.Millisecond)
-	require.Zero(t, near.sent(time.Second))
-	require.InDelta(t, perSecond, far.sent(time.Second), 2)
+	require.Zero(t, near.sentInASecond())
+	require.InDelta(t, perSecond, far.sentInASecond(), 2)
 	third.Kill()
 	w.run(6500 * time.Millisecond)
-	require.Zero(t, far.sent(time.Second))
+	require.Zero(t, far.sentInASecond())
 	require.Zero(t, far.ends[1].Stats().PatternsIn)
 }
 
@@ -65,7 +65,7 @@ func TestALateJoinerIsServedFromTheLocalGateway(t *testing.T) {
 	w.run(time.Second)
 	late := sites[0].desk("md.*.*", "trades.>")
 	late.late = true
-	require.Zero(t, w.wires[0].sent(time.Second))
+	require.Zero(t, w.wires[0].sentInASecond())
 	require.Empty(t, late.differs(m))
 	late.requireNoGap()
 }

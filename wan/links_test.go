@@ -43,8 +43,8 @@ func TestWrongLinksAreRefusedWithTheReason(t *testing.T) {
 	hello := stream.Hello{Version: stream.Version}.Append(nil)
 	for text, frames := range map[string][]byte{
 		"speaks version 0":        stream.Hello{}.Append(nil),
-		"speaks version 9":        (&stream.Peer{Version: 9}).Append(hello[:len(hello):len(hello)]),
-		"not a gateway":           stream.AppendNumber(hello[:len(hello):len(hello)], stream.TypeProbe, 1),
+		"speaks version 9":        (&stream.Peer{Version: 9}).Append(slices.Clip(hello)),
+		"not a gateway":           stream.AppendNumber(slices.Clip(hello), stream.TypeProbe, 1),
 		"not the stream protocol": []byte("GET / HTTP/1.1\r\n"),
 	} {
 		l := a.Accept(func(string, string) (wan.Terms, error) { return wan.Terms{}, nil }, func() {}, w.now())

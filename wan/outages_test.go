@@ -113,7 +113,7 @@ func TestTheOtherGatewayTakesOverWhenOnlyItHasAPath(t *testing.T) {
 			leader = 1
 		}
 		require.False(t, pair[1-leader].forwards("b"))
-		require.Zero(t, wires[1-leader].sent(time.Second), "a standby costs its link nothing")
+		require.Zero(t, wires[1-leader].sentInASecond(), "a standby costs its link nothing")
 		wires[leader].cut = true
 		w.until("the other forwards", 500*time.Millisecond, func() bool { return pair[1-leader].forwards("b") && !pair[leader].forwards("b") })
 		wires[leader].cut = false
@@ -270,6 +270,22 @@ func TestAGatewayThatMissedItsSuccessorsWholeLifeBeginsAgain(t *testing.T) {
 	standby.kill()
 	cut = false
 	w.run(time.Second)
+	d.settle(m)
+	d.requireNoGap()
+}
+
+func TestARestartedGatewayIsPassedOverUntilItsWindowHasGrown(t *testing.T) {
+	w, sites := newWorld(t, 1, "a", "b")
+	elder := sites[1].gateway()
+	w.run(time.Second)
+	younger, d := sites[1].gateway(), sites[0].desk(">")
+	between := w.link(younger, elder)
+	w.link(sites[0].gateway(), younger)
+	w.linked()
+	m := sites[1].market(3).open(100)
+	require.NotZero(t, between.sentInASecond())
+	w.run(10 * time.Minute)
+	require.Zero(t, between.sentInASecond())
 	d.settle(m)
 	d.requireNoGap()
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math/rand/v2"
+	"strconv"
 	"testing"
 	"time"
 
@@ -28,7 +29,7 @@ func view(s *site, patterns ...string) *viewer {
 		for _, field := range d.Fields {
 			fields[field.Name] = fmt.Sprint(field.Value)
 		}
-		whole := fmt.Sprint(d.Origin, d.Seq, d.Time.UnixNano(), []byte(d.Extensions), d.Data == nil, crc32.ChecksumIEEE(d.Data), fields)
+		whole := fmt.Sprint(d.Origin, d.Seq, d.Time.UnixNano(), strconv.Quote(string(d.Extensions)), d.Data == nil, crc32.ChecksumIEEE(d.Data), fields)
 		switch strand := fmt.Sprint(d.Topic, " ", d.Origin); {
 		case d.Notice != 0:
 		case d.Kind == message.Event:

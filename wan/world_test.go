@@ -284,9 +284,9 @@ func chain(t *testing.T, config wan.Config, names ...string) (*world, []*site, [
 	return w, sites, gateways
 }
 
-// sent returns the messages that a wire carries towards its dialler in some time.
-func (w *wire) sent(duration time.Duration) uint64 {
+// sentInASecond counts the messages that a wire carries towards its dialler.
+func (w *wire) sentInASecond() uint64 {
 	before := w.ends[1].Stats().Sent
-	w.world.run(duration)
+	w.world.run(time.Second)
 	return w.ends[1].Stats().Sent - before
 }

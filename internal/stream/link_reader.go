@@ -181,11 +181,11 @@ func (l *LinkReader) applyMessage(c *linkChannel, t Type, base uint64, r *wire.R
 	h, e := &l.header, &l.envelope
 	h.Read(t, r)
 	e.Kind, e.Opaque, e.Stale, e.Origin, e.Seq, e.Base, e.Time, e.Extensions = h.Kind, h.Opaque, h.Stale, h.Origin, h.Seq, base, h.Time, h.Extensions
-	switch {
-	case h.Kind == message.Event:
+	switch h.Kind {
+	case message.Event:
 		e.Body = r.Rest()
 		return l.take(c, input.Message, r)
-	case h.Kind == message.Update:
+	case message.Update:
 		if e.Origin, e.Base = c.origin, c.seq; c.seq == 0 {
 			r.Fail("update", "follows no image")
 		}

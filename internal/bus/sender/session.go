@@ -162,7 +162,9 @@ func (s *Session) send(now time.Duration) {
 	s.out.SendAll(s.group, s.batch)
 	s.sent.Batches++
 	s.unsent, s.lastData = 0, now
-	s.heartbeat.Start(now+firstHeartbeat, 2*firstHeartbeat)
+	if s.heartbeat.Start(now+firstHeartbeat, 2*firstHeartbeat); s.ID[0] == mold.Gateway { // the next presence will do
+		s.heartbeat.Start(now+2*idleHeartbeat, idleHeartbeat)
+	}
 }
 
 // End sends what is waiting and makes every later heartbeat an end of session, the first at once.

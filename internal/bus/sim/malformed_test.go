@@ -134,3 +134,22 @@ func FuzzStream(f *testing.F) {
 		}
 	})
 }
+
+func TestAForwarderWithoutASteadyTermIsMalformed(t *testing.T) {
+	for _, terms := range [][]uint64{{0}, {1, 2}} {
+		network := sim.New(1)
+		w, sender := watch(t, network, ">"), network.Receiver([]string{">"}, func(input.Input) {})
+		header := mold.Header{Session: mold.Session([]byte("+forwarder")), Seq: mold.First, Count: uint16(len(terms))}
+		packet := header.Append(nil)
+		for _, term := range terms {
+			carrier := block.Carriage{Site: 1, Term: term}.Append(nil)
+			packet = append(mold.AppendLength(packet, len(carrier)), carrier...)
+		}
+		header.Seq, header.Count = header.Seq+uint64(len(terms)), mold.EndOfSession
+		sender.SendAll(0, [][]byte{packet, header.Append(nil)})
+		network.Run(time.Second)
+		w.cache.Tick(network.Now())
+		require.Len(t, w.Errors, 1)
+		require.ErrorContains(t, w.Errors[0], "term")
+	}
+}
