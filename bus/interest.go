@@ -29,16 +29,16 @@ type wish struct {
 	listed          time.Duration // when it joined the idle ones, or 0
 }
 
-// Want asks the bus's gateways for other sites' topics under a pattern, until as many calls of [Feed.Release].
+// Want asks the bus's gateways for other sites' topics under a pattern, with their events from some time ago, until as many calls of [Feed.Release].
 // It returns the order by which the sink will be told that they have come. It does not wait, and may be called from anywhere.
-func (f *Feed) Want(pattern string) (order uint64) {
+func (f *Feed) Want(pattern string, lookBack time.Duration) (order uint64) {
 	i := &f.interest
 	i.mutex.Lock()
 	defer i.mutex.Unlock()
 	w := i.patterns[pattern]
 	if w == nil {
 		i.order++
-		w = &wish{pattern: pattern, order: i.order, added: f.now()}
+		w = &wish{pattern: pattern, order: i.order, added: f.now() - lookBack}
 		if i.patterns[pattern], i.added = w, append(i.added, w); !i.rung && f.hasGateways.Load() {
 			i.rung = true
 			f.conn.Post(f.conn.Address(), nil)

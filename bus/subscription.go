@@ -82,7 +82,7 @@ func newSubscriber(subscription *Subscription, patterns []string, h message.Hand
 	s := &subscriber{Subscription: subscription, patterns: append(block.Patterns{}, patterns...), now: time.Now()}
 	for _, pattern := range patterns {
 		s.index.Put(pattern, true)
-		s.order = max(s.order, s.feed.Want(pattern))
+		s.order = max(s.order, s.feed.Want(pattern, 0))
 	}
 	limits := &s.feed.settings
 	s.cache = cache.New(cache.Config{MaxRecord: limits.MaxMessage, SilentAfter: limits.SilentAfter, Wanted: s.index.Covers, Owed: s.owed}, s)

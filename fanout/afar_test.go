@@ -16,12 +16,13 @@ import (
 // farSite stands in for a gateway: it takes the engine's orders, and gives it a forwarder's input.
 type farSite struct {
 	*rig
-	order  uint64
-	wanted map[string]bool
+	order    uint64
+	lookBack time.Duration
+	wanted   map[string]bool
 }
 
-func (s *farSite) Want(pattern string) uint64 {
-	s.order++
+func (s *farSite) Want(pattern string, lookBack time.Duration) uint64 {
+	s.order, s.lookBack = s.order+1, lookBack
 	s.wanted[pattern] = true
 	return s.order
 }
@@ -115,6 +116,7 @@ func TestAClientThatReturnsAfterItsPatternWasDroppedHasAGap(t *testing.T) {
 			s.say(input.Dropped, []byte(c.after))
 		}
 		s.answer()
+		require.Positive(t, s.lookBack, "it may have been at a server on another bus")
 		require.ElementsMatch(t, slices.DeleteFunc([]string{c.gap, "snapshot-end"}, func(line string) bool { return line == "" }), v.story(), name)
 	}
 }

@@ -32,6 +32,7 @@ type history struct {
 	bytes   int64
 	limit   int64
 	spare   []byte
+	readers int    // replays that may have its chunks, which then cannot be used again
 	horizon moment // it holds all that came after this
 }
 
@@ -100,7 +101,7 @@ func (h *history) dropOldest() {
 	oldest := h.chunks[0]
 	h.chunks[0] = chunk{}
 	h.chunks, h.dropped, h.horizon = h.chunks[1:], h.dropped+1, oldest.last
-	if h.bytes -= int64(cap(oldest.bytes)) + oldest.ghosts; cap(oldest.bytes) == chunkSize {
+	if h.bytes -= int64(cap(oldest.bytes)) + oldest.ghosts; cap(oldest.bytes) == chunkSize && h.readers == 0 {
 		h.spare = oldest.bytes[:0]
 	}
 }

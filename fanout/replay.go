@@ -11,6 +11,11 @@ import (
 
 // A replica's replay may be a whole window, and many replicas may want it at once. So it is one
 // entry of the queue, a list of places in the history, and each event is read from there in its turn.
+// It keeps the chunks that it has yet to read, however far the history moves on.
+type replay struct {
+	events  []recalled
+	history history
+}
 
 // recalled is one event of a replay.
 type recalled struct {
@@ -29,7 +34,7 @@ func (e *Engine) Remembers(since time.Time) bool {
 func (r *Replica) Replay(patterns []string, from, to time.Time, held Holder) {
 	e, start, end := r.engine, int64(from.Sub(r.engine.began)), int64(to.Sub(r.engine.began))
 	r.emptyLane()
-	var replay []recalled
+	var events []recalled
 	var reached []message.Origin
 	var event message.Envelope
 	for _, cached := range e.topicsUnder(patterns) {
@@ -54,15 +59,16 @@ func (r *Replica) Replay(patterns []string, from, to time.Time, held Holder) {
 				if tally == nil {
 					tally = r.tally(w.channel)
 				}
-				replay, tally.queued = append(replay, recalled{at, tally}), tally.queued+1
+				events, tally.queued = append(events, recalled{at, tally}), tally.queued+1
 			}
 		}
 	}
-	if len(replay) > 0 {
-		slices.SortFunc(replay, func(a, b recalled) int { return cmp.Compare(a.at, b.at) })
-		r.replays.push(replay)
+	if len(events) > 0 {
+		slices.SortFunc(events, func(a, b recalled) int { return cmp.Compare(a.at, b.at) })
+		r.replays.push(replay{events, history{chunks: slices.Clone(e.history.chunks), dropped: e.history.dropped}})
+		e.history.readers++
 		r.queue.push(entry{tally: new(tally)})
-		r.charge(int64(len(replay)) * recalledSize)
+		r.charge(int64(len(events)) * recalledSize)
 		r.schedule()
 	}
 }
@@ -70,25 +76,21 @@ func (r *Replica) Replay(patterns []string, from, to time.Time, held Holder) {
 // takeRecalled is dequeue for a replay. It returns the next event as an entry that has been counted.
 func (r *Replica) takeRecalled() (_ entry, valid bool) {
 	e, replay := r.engine, r.replays.front()
-	next := (*replay)[0]
-	if *replay = (*replay)[1:]; len(*replay) == 0 {
+	next := replay.events[0]
+	for replay.history.dropped+1 < next.at.chunk() {
+		replay.history.dropOldest()
+	}
+	event := replay.history.at(next.at)
+	if replay.events = replay.events[1:]; len(replay.events) == 0 {
 		r.replays.pop()
 		r.popQueue()
+		e.history.readers--
 	}
 	r.charge(-recalledSize)
 	if next.tally.queued--; next.tally.number == 0 {
 		return entry{}, false
 	}
-	if !e.history.holds(next.at) { // the window has moved faster than the link
-		w, t := r.watcher(next.tally.number)
-		r.gaps.add(message.LinkLoss, []string{t.Name})
-		r.account.Matched++
-		r.account.Lost++
-		r.forgetIfIdle(next.tally)
-		r.reviewIfVacant(w, t)
-		return entry{}, false
-	}
-	k := e.recall(next.at, &e.views.all[r.view])
+	k := e.recall(event, &e.views.all[r.view])
 	r.count(&k.frame)
 	return entry{k, next.tally}, true
 }

@@ -20,7 +20,7 @@ type sending struct {
 	concluded fifo[*Batch] // whose marks are to come, in order
 	adding    *Batch
 	lastBatch uint64
-	replays   fifo[[]recalled] // for the entries of the queue that have no frame
+	replays   fifo[replay] // for the entries of the queue that have no frame
 	traces    fifo[*trace]
 	traced    map[strand]*trace
 	turn      uint8

@@ -67,14 +67,13 @@ func (c *Client) replay(p *plan, from *Resume) (position uint64, work int) {
 	}
 	slices.SortFunc(missed, func(a, b found) int { return cmp.Compare(a.at, b.at) })
 	for _, m := range missed {
-		c.enqueue(m.channel, e.recall(m.at, &e.views.all[p.view]))
+		c.enqueue(m.channel, e.recall(e.history.at(m.at), &e.views.all[p.view]))
 	}
 	e.boundQueues()
 	return position, len(missed)
 }
 
-func (e *Engine) recall(at place, v *view) *kept {
-	entry := e.history.at(at)
+func (e *Engine) recall(entry past, v *view) *kept {
 	if entry.envelope == nil {
 		// It has no count, since the client may have had that already and could not tell.
 		return &kept{frame: frame{kind: frameLost, cause: entry.cause}, body: v.format.AppendLost(nil, 0, entry.cause)}

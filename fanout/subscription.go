@@ -68,7 +68,7 @@ func (c *Client) register(p *plan, request *Request) (err error) {
 	}
 	c.subscriptions[p.id] = 0
 	c.patterns += len(p.patterns)
-	e.want(p.patterns)
+	e.want(p.patterns, request.Resume)
 	if answered, _ := e.supplyOf(p.patterns); !answered && !e.config.Bus {
 		p.flags |= unsupplied
 	}

@@ -2,6 +2,7 @@ package fanout
 
 import (
 	"slices"
+	"time"
 
 	"github.com/spillway/spillway/internal/bus/input"
 	"github.com/spillway/spillway/message"
@@ -11,7 +12,8 @@ import (
 // Its methods are called once for each pattern that has subscribers, and must not block.
 type Supplier interface {
 	// Want returns the number by which [input.Supplied] will tell of the pattern.
-	Want(pattern string) (order uint64)
+	// A client that has come back would like the events of some time before now too.
+	Want(pattern string, lookBack time.Duration) (order uint64)
 	Release(pattern string)
 }
 
@@ -28,11 +30,15 @@ type supply struct {
 	since moment
 }
 
-func (e *Engine) want(patterns []string) {
+func (e *Engine) want(patterns []string, from *Resume) {
+	var lookBack time.Duration
+	if from != nil {
+		lookBack = min(from.LookBack, e.config.ResumeWindow)
+	}
 	for _, pattern := range e.suppliable(patterns) {
 		d := e.demands[pattern]
 		if d.subscriptions++; d.subscriptions == 1 {
-			d.order = e.config.Supplier.Want(pattern)
+			d.order = e.config.Supplier.Want(pattern, lookBack)
 			e.afar.index(pattern, true)
 		}
 		setIn(&e.demands, pattern, d)

@@ -31,6 +31,7 @@ type request struct {
 	patterns       []string
 	values, events []uint64
 	passed         bool // upstream, whose stages it then follows
+	flowing        bool // the branch has been getting all its events, so it needs no replay
 	batch          *fanout.Batch
 	stage          stream.Stage
 }
@@ -105,7 +106,7 @@ func (b *branch) advance() {
 			break
 		}
 		if !r.passed {
-			r.begin(engine.Remembers(r.since))
+			r.begin(r.flowing || engine.Remembers(r.since))
 			b.replica.Replay(r.patterns, r.from, b.feed.g.now, holder(r.events))
 			r.mark(stream.Replayed)
 			r.stage = stream.Supplied

@@ -60,11 +60,18 @@ func (c *carrying) Take(as input.Kind, e *message.Envelope, tag *stream.Tag) err
 		(*forwarder)(c).write(int(tag.Group), append(append(c.block[:0], block.Eviction), e.Topic...))
 		return nil
 	}
-	if e.Kind == message.Image && message.Extensions(e.Extensions).Lasting() && c.g.own.engine.Cache().Outlasts(e.Topic, e.Time) {
+	if e.Kind == message.Image && c.replacedHere(e) {
 		return nil // a receiver that starts later would never learn what has replaced it here
 	}
 	c.block = e.Append(append(c.block[:0], blockTypes[as]))
 	return c.takeBlock(c.block, tag)
+}
+
+// replacedHere leaves a standby's state alone, which does not compete by time.
+func (c *carrying) replacedHere(e *message.Envelope) bool {
+	extensions := message.Extensions(e.Extensions)
+	_, standby := extensions.Get(message.TagSource)
+	return extensions.Lasting() && !standby && c.g.own.engine.Cache().Outlasts(e.Topic, e.Time)
 }
 
 func (c *carrying) takeBlock(data []byte, tag *stream.Tag) error {

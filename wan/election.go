@@ -1,7 +1,6 @@
 package wan
 
 import (
-	"cmp"
 	"encoding/binary"
 	"maps"
 	"slices"
@@ -61,11 +60,7 @@ func (g *Gateway) notePresence(in input.Input) {
 }
 
 func (g *Gateway) announce() {
-	flags := g.presenceFlags()
-	if g.lackingSince = cmp.Or(g.lackingSince, g.now); flags == 0 {
-		g.lackingSince = time.Time{}
-	}
-	payload := wire.AppendBytes(binary.BigEndian.AppendUint64([]byte{flags}, g.node), g.config.Site)
+	payload := wire.AppendBytes(binary.BigEndian.AppendUint64([]byte{g.presenceFlags()}, g.node), g.config.Site)
 	for _, s := range g.sites {
 		var term uint64
 		if s.forwarder != nil {
@@ -88,7 +83,7 @@ func (g *Gateway) presenceFlags() byte {
 		slices.ContainsFunc(g.links, func(l *Link) bool { return l.Up() && l.peer.Site != g.config.Site && g.site(l.peer.Site) == nil }) {
 		return block.FlagLacking | block.FlagSoon
 	}
-	unlinked := g.config.Dials && !g.linked
+	unlinked := g.config.Dials && g.linkedAt.IsZero()
 	for s := range g.liveSiblings {
 		unlinked = unlinked && len(s.claims) == 0
 	}

@@ -188,7 +188,7 @@ func (f *feed) supply(r *request, fresh []string) {
 		return
 	}
 	covered := f.demand(fresh)
-	r.passed = slices.ContainsFunc(r.patterns, func(pattern string) bool {
+	r.passed = !r.flowing && slices.ContainsFunc(r.patterns, func(pattern string) bool {
 		since := f.suppliedSince(pattern)
 		return since.IsZero() || since.After(r.since) || !f.engine.Remembers(r.since)
 	})

@@ -59,7 +59,7 @@ type errand struct {
 
 func (g *Gateway) startForwarder(s *site, term uint64) {
 	f := &forwarder{
-		g: g, site: s, carrier: g.station.Open(g.steady), carriage: block.Carriage{Site: s.id, Term: term}, began: g.now, floor: cmp.Or(g.lackingSince, g.now).Add(-firstLookBack),
+		g: g, site: s, carrier: g.station.Open(g.steady), carriage: block.Carriage{Site: s.id, Term: term}, began: g.now, floor: g.awaitedSince(s).Add(-firstLookBack),
 		wanters: map[string]int{}, unordered: map[string]time.Time{}, unwanted: map[string]struct{}{}, unanswered: map[uint64]uint64{},
 	}
 	out := (*carrying)(f)
@@ -70,13 +70,25 @@ func (g *Gateway) startForwarder(s *site, term uint64) {
 		f.carriage.Continues = true
 		f.floor = g.now.Add(min(time.Duration(max(earliest, latest-int64(maxLag))-g.now.UnixNano()), 0))
 	}
+	always := g.now.Add(-firstLookBack)
+	if f.carriage.Continues {
+		always = time.Time{}
+	}
 	for _, pattern := range append([]string{message.Sources}, s.pushed...) {
-		f.want(pattern, time.Time{})
+		f.want(pattern, always)
 	}
 	for pattern, since := range g.wanted {
 		f.want(pattern, since)
 	}
 	f.answerAll()
+}
+
+// awaitedSince returns since when snapshots have been incomplete for want of a site that is now first reached.
+func (g *Gateway) awaitedSince(s *site) time.Time {
+	if g.config.Dials && g.now.Sub(g.linkedAt) < startPatience {
+		return g.began
+	}
+	return cmp.Or(g.expected[s.name], g.now)
 }
 
 func (f *forwarder) answerAll() {
@@ -146,8 +158,8 @@ func (f *forwarder) order() {
 	}
 	wishes := make([]wish, 0, len(f.unordered))
 	for pattern, since := range f.unordered {
-		if f.branch.replica.Covers(pattern) { // its events have been coming all along
-			since = f.g.now.Add(time.Nanosecond)
+		if f.flows(pattern) {
+			since = f.g.now
 		}
 		wishes = append(wishes, wish{pattern, since})
 	}
@@ -165,8 +177,14 @@ func (f *forwarder) order() {
 		if e.since, f.errands = asks.since, append(f.errands, e); len(wishes) == 0 {
 			e.answers, f.unanswered, f.unordered = f.unanswered, map[uint64]uint64{}, map[string]time.Time{}
 		}
-		f.branch.order(&request{span: asks, number: e.number}, e.patterns)
+		flowing := !slices.ContainsFunc(e.patterns, func(pattern string) bool { return !f.flows(pattern) })
+		f.branch.order(&request{span: asks, number: e.number, flowing: flowing}, e.patterns)
 	}
+}
+
+// flows reports whether a pattern's events have been coming all along, under a wider one.
+func (f *forwarder) flows(pattern string) bool {
+	return f.branch.replica.Covers(pattern) && !f.site.feed.suppliedSince(pattern).IsZero()
 }
 
 func (f *forwarder) spanOf(wanted time.Time) span {

@@ -86,14 +86,14 @@ type Gateway struct {
 	wanted   map[string]time.Time // by this bus, and since when
 	siblings map[input.Source]*sibling
 
-	links        []*Link
-	twins        map[uint64]Terms // by node: those of a link that was a duplicate
-	topology     topology
-	own          *feed
-	home         *site     // this site, when its topics are taken from an older gateway of it
-	sites        []*site   // the others
-	lackingSince time.Time // zero while no site is
-	linked       bool      // some link has been up
+	links    []*Link
+	twins    map[uint64]Terms // by node: those of a link that was a duplicate
+	topology topology
+	own      *feed
+	home     *site                // this site, when its topics are taken from an older gateway of it
+	sites    []*site              // the others
+	expected map[string]time.Time // the sites that are, and since when
+	linkedAt time.Time            // when a link was first up
 }
 
 // New starts a gateway, whose port on the bus has just been opened.
@@ -119,6 +119,11 @@ func (g *Gateway) Configure(config Config) {
 		config.Topics = block.Everything()
 	}
 	g.config, g.station.Limit, g.twins = config, config.Patterns, map[uint64]Terms{}
+	expected := map[string]time.Time{}
+	for _, site := range config.Expected {
+		expected[site] = cmp.Or(g.expected[site], g.now)
+	}
+	g.expected = expected
 	for f := range g.feeds {
 		f.configure()
 	}

@@ -35,6 +35,7 @@ type order struct {
 	values, events []uint64 // the hashes of those that need not be sent
 	request        *request // that it passes on, if any
 	resumes        bool     // it is for all that had been supplied when the last intake ended
+	replaying      bool
 	placed         time.Time
 }
 
@@ -49,13 +50,14 @@ func (o *order) patterns() (patterns []string) {
 
 // intake fills a feed from one link.
 type intake struct {
-	feed   *feed
-	link   *Link
-	number uint64
-	began  time.Time
-	reader stream.LinkReader
-	epoch  uint64
-	fault  error // of a message that has been read
+	feed     *feed
+	link     *Link
+	number   uint64
+	began    time.Time
+	reader   stream.LinkReader
+	epoch    uint64
+	filtered bool  // it has been told what its path lets through
+	fault    error // of a message that has been read
 
 	// Marks count from the replay of the last order that was waiting when the intake began, and take effect once that is supplied.
 	catchUp                   uint64
@@ -88,6 +90,15 @@ func (f *feed) follow(l *Link) {
 	waiting := slices.DeleteFunc(f.orders, func(o *order) bool { return o.request == nil })
 	f.orders = nil
 	f.apply(input.RefreshStart, nil)
+	// A replay that was cut short goes first, and covers the break. Otherwise later events would overtake the rest of it.
+	if at := slices.IndexFunc(waiting, func(o *order) bool { return o.replaying }); at >= 0 {
+		cut := waiting[at]
+		if cut.values, cut.events, waiting = resume.values, nil, slices.Delete(waiting, at, at+1); !resume.from.IsZero() && resume.from.Before(cut.from) {
+			cut.from = resume.from
+		}
+		f.place(cut)
+		cut.values = nil
+	}
 	f.place(resume)
 	resume.values, resume.events = nil, nil
 	for _, o := range waiting {
@@ -149,12 +160,16 @@ func (in *intake) Stage(number uint64, stage stream.Stage, filter []string) {
 	o := f.orders[number-f.orders[0].number]
 	switch stage {
 	case stream.Begun, stream.BegunShort:
+		if o.replaying = true; len(o.patterns()) > 0 { // an empty order is served before the next hop need know its own path
+			f.narrowTo(append([]string{}, filter...), !in.filtered)
+			in.filtered = true
+		}
 		if f.engine.RepeatTo(o.request.begin(stage == stream.Begun)); stage == stream.BegunShort {
 			in.fallShort(o)
 		}
-		f.narrowTo(append([]string{}, filter...))
 	case stream.Replayed:
 		f.engine.RepeatTo(nil)
+		o.replaying = false
 		o.request.replayed()
 		in.replayed = in.replayed || number == in.catchUp
 	case stream.Supplied:
@@ -164,10 +179,10 @@ func (in *intake) Stage(number uint64, stage stream.Stage, filter []string) {
 	}
 }
 
-// narrowTo reports a gap in the topics that a new path keeps out.
-func (f *feed) narrowTo(filter []string) {
+// narrowTo reports a gap in the topics that a new path keeps out. A change further upstream has been reported there.
+func (f *feed) narrowTo(filter []string, newPath bool) {
 	shut := slices.DeleteFunc(slices.Clone(f.filter), func(was string) bool { return block.Patterns(filter).Match(was) })
-	if f.filter = filter; len(shut) > 0 {
+	if f.filter = filter; newPath && len(shut) > 0 {
 		f.g.ports.Log.Warn("export or import on the path to a site now keep out topics that they let through", "site", f.site, "patterns", shut)
 		f.skip(shut, message.LinkLoss)
 	}
@@ -224,7 +239,7 @@ func (in *intake) useMark() {
 		f.apply(input.Doubted, nil)
 	default:
 		if in.swept = true; in.epoch != f.epoch {
-			f.lasting = append(f.lasting, f.engine.Cache().KeepLasting(farSource)...)
+			f.lasting = append(f.lasting, f.engine.Cache().KeepLasting(farSource, f.filter, f.g.now)...)
 		}
 		f.apply(input.Swept, nil)
 		f.apply(input.RefreshEnd, nil)

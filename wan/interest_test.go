@@ -143,3 +143,20 @@ func TestASubscriberFromBeforeTheFirstLinkGetsAllItsEvents(t *testing.T) {
 	d.settle(m)
 	d.requireNoGap()
 }
+
+func TestAnExportFurtherUpstreamIsAGapOnlyWhenItNarrows(t *testing.T) {
+	w, sites, gateways := chain(t, wan.Config{}, "a", "b", "c")
+	w.wires[1].ends[1].terms.Export = []string{"md.>", "trades.>"}
+	d := sites[0].desk(">")
+	w.linked()
+	gateways[0].kill()
+	gateways[0].start()
+	w.linked()
+	require.Empty(t, d.gapsIn)
+	w.wires[1].ends[1].terms.Export = []string{"md.>"}
+	w.wires[1].reset()
+	w.linked()
+	sites[0].desk("news.>")
+	w.run(time.Second)
+	require.Equal(t, []string{"trades.>"}, d.gapsIn)
+}

@@ -1,6 +1,7 @@
 package wan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"reflect"
@@ -150,7 +151,7 @@ func (l *Link) rise() error {
 		}
 		twin.end(duplicate, true)
 	}
-	l.phase, g.linked = up, true
+	l.phase, g.linkedAt = up, cmp.Or(g.linkedAt, g.now)
 	g.advertise()
 	for _, n := range g.topology.sorted() {
 		if n.reachable && n != g.topology.self {

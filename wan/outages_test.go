@@ -289,3 +289,21 @@ func TestARestartedGatewayIsPassedOverUntilItsWindowHasGrown(t *testing.T) {
 	d.settle(m)
 	d.requireNoGap()
 }
+
+func TestAReplayOutlastsTheHistoryThatItIsReadFrom(t *testing.T) {
+	w, sites, _ := chain(t, wan.Config{Window: 2 << 20}, "a", "b")
+	w.wires[0].rate = 20_000
+	d := sites[0].desk("trades.>")
+	w.linked()
+	m := sites[1].market(5).open(1)
+	w.wires[0].cut = true
+	w.run(16 * time.Second)
+	m.closed, w.wires[0].cut = true, false
+	w.until("the replay has begun", time.Second, func() bool { return d.delivered > 0 })
+	for range 100 {
+		require.NoError(t, m.Publish(&message.Message{Topic: "news", Kind: message.Event, Data: make([]byte, 30_000)}))
+		w.run(step)
+	}
+	d.settle(m)
+	d.requireNoGap()
+}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/spillway/spillway/internal/bus/sim"
 	"github.com/spillway/spillway/message"
 	"github.com/spillway/spillway/wan"
 )
@@ -71,7 +72,7 @@ func TestLastingStateOutlivesItsSitesGatewayForAsLongAsItIsWanted(t *testing.T) 
 	gateways[2].start()
 	w.linked()
 	require.Equal(t, map[string]map[string]int64{"limit.x": {"v": 1}}, d.books)
-	require.Empty(t, d.stale)
+	require.Equal(t, message.Disconnected, d.stale["limit.x"], "it may have been deleted unseen")
 	d.Unwant(">")
 	w.until("it is evicted", time.Second, func() bool { return len(d.books) == 0 })
 	w.run(time.Second)
@@ -116,4 +117,19 @@ func TestARecordTooLargeForThisBusIsWithdrawnWithOneNotice(t *testing.T) {
 	require.Equal(t, []message.Cause{message.OverLimit}, d.gaps)
 	m.send("md.x", message.Image, number("n", 11))
 	d.settle(m)
+}
+
+func TestABackupThatHasGoneDoesNotHideAFarPrimarysLastingState(t *testing.T) {
+	w, sites, _ := chain(t, wan.Config{}, "a", "b")
+	primary, backup := sites[1].Standby("xnas", 2), sites[0].Standby("xnas", 1)
+	w.linked()
+	for _, p := range []*sim.Publisher{primary, backup} {
+		require.NoError(t, p.Publish(&message.Message{Topic: "ref.x", Kind: message.Image, Extensions: message.Extensions("").WithLasting()}))
+		w.run(10 * time.Millisecond)
+	}
+	backup.Close()
+	w.run(time.Second)
+	d := sites[0].desk(">")
+	w.until("the snapshot ends", time.Second, d.complete)
+	require.Contains(t, d.books, "ref.x")
 }

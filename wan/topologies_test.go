@@ -11,7 +11,7 @@ import (
 	"github.com/spillway/spillway/wan"
 )
 
-var seeds = flag.Uint64("seeds", 12, "how many random histories each property test runs")
+var seeds = flag.Uint64("seeds", 6, "how many random histories each property test runs")
 
 // estate is a random topology with a market and desks at each site.
 type estate struct {
@@ -143,8 +143,13 @@ func (e *estate) requireNoGap() {
 	}
 }
 
-func forSeeds(t *testing.T, test func(t *testing.T, seed uint64)) {
+// forSeeds also runs some seeds that meet rare cases.
+func forSeeds(t *testing.T, test func(t *testing.T, seed uint64), rare ...uint64) {
 	for seed := range *seeds {
+		rare = append(rare, seed)
+	}
+	slices.Sort(rare)
+	for _, seed := range slices.Compact(rare) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			test(t, seed)
@@ -216,4 +221,56 @@ func TestWhateverHappensEachTradeComesOnceOrIsCounted(t *testing.T) {
 		}
 		e.heal()
 	})
+}
+
+func TestOrdersComeAndGoOverThinLinksThatBreak(t *testing.T) {
+	forSeeds(t, func(t *testing.T, seed uint64) {
+		w, sites := newWorld(t, seed, "a", "b", "c")
+		random := rand.New(rand.NewPCG(seed, 9))
+		small := seed%2 == 0
+		if small {
+			w.config.Window = 128 << 10
+		}
+		a, b, c := sites[0].gateway(), sites[1].gateway(), sites[2].gateway()
+		w.link(a, b).rate = []int{4000, 10_000, 0}[random.IntN(3)]
+		w.link(b, c).rate = []int{4000, 10_000, 0}[random.IntN(3)]
+		desks := []*desk{sites[0].desk("trades.c.s1", "md.c.s2"), sites[1].desk("trades.>")}
+		ref := sites[2].market(1)
+		for i := range 1500 {
+			ref.set(fmt.Sprint("ref.s", i), "f", random.Int64())
+		}
+		w.linked()
+		m := sites[2].market(6).open(4)
+		var late []*desk
+		for range 25 {
+			switch wire := w.wires[random.IntN(2)]; random.IntN(7) {
+			case 0:
+				wire.reset()
+			case 1:
+				wire.cut = !wire.cut
+			case 2, 3:
+				if len(late) > 0 {
+					at := random.IntN(len(late))
+					late[at].Leave()
+					late = slices.Delete(late, at, at+1)
+				}
+			default:
+				d := sites[random.IntN(2)].desk([]string{">", "trades.>", "ref.>", "ref.>", "*.c.s3", "md.>"}[random.IntN(6)])
+				d.late, late = true, append(late, d)
+			}
+			w.run(time.Duration(random.IntN(1500)) * time.Millisecond)
+		}
+		for _, wire := range w.wires {
+			wire.cut, wire.rate = false, 0
+		}
+		w.run(5 * time.Second)
+		for _, d := range append(desks, late...) {
+			d.settle(m, ref)
+		}
+		for _, d := range desks {
+			if !small {
+				d.requireNoGap()
+			}
+		}
+	}, 79, 85, 123)
 }

@@ -207,11 +207,13 @@ func (c *Cache) withdraw(from *source, e *message.Envelope) {
 	}
 }
 
-// evict lets go of all that one source carries of a topic.
+// evict lets go of all that one source carries of a topic. Its strands stay if an order
+// for them is on its way, since events that come then may not follow those already delivered.
 func (c *Cache) evict(from *source, name string) {
 	if t := c.topics[name]; t != nil {
+		awaited := !c.config.Transit && !c.config.Owed(name, from.far.owed) && c.config.Owed(name, math.MaxUint64)
 		for _, r := range slices.Collect(t.all) {
-			if r.source == from {
+			if r.source == from && (r.kind != message.Event || !awaited) {
 				c.release(r)
 			}
 		}
@@ -219,12 +221,13 @@ func (c *Cache) evict(from *source, name string) {
 }
 
 // KeepLasting comes before a source is swept whose site's gateway is not the one that it was. That cannot know of lasting
-// values whose publishers had gone before it started, so they stay as they would on their own bus. It returns their topics.
-func (c *Cache) KeepLasting(id input.Source) (topics []string) {
-	s, kept := c.source(id), &source{absent: message.PublisherEnded, gone: true}
+// values whose publishers had gone before it started, so those under some patterns stay, though stale, since nobody can vouch for them. It returns their topics.
+func (c *Cache) KeepLasting(id input.Source, under block.Patterns, now time.Time) (topics []string) {
+	s, kept := c.source(id), &source{absent: message.PublisherEnded, gone: true, left: now}
+	c.departed = append(c.departed, kept)
 	s.each(func(r *record) {
-		if r.seen != s.refreshes && r.kind == message.Image && r.lasting && r.declared == message.Live {
-			topics, r.broken = append(topics, r.topic.Name), message.Live
+		if r.seen != s.refreshes && r.kind == message.Image && r.lasting && r.declared == message.Live && under.Match(r.topic.Name) {
+			topics, r.broken = append(topics, r.topic.Name), message.Disconnected
 			s.forget(r)
 			kept.carry(r)
 			c.settle(r.topic, nil, 0)

@@ -76,7 +76,7 @@ func Start(servers, hold []string, options client.Options, linger time.Duration,
 		return nil, err
 	}
 	for _, pattern := range hold {
-		r.Want(pattern)
+		r.Want(pattern, 0)
 	}
 	r.hold = hold
 	var ctx context.Context
@@ -94,7 +94,7 @@ func (r *Relay) Close() error {
 }
 
 // Want adds one who wants a pattern.
-func (r *Relay) Want(pattern string) uint64 {
+func (r *Relay) Want(pattern string, _ time.Duration) uint64 {
 	pattern = r.serving(pattern)
 	r.mutex.Lock()
 	defer r.mutex.Unlock()

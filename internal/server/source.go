@@ -5,6 +5,7 @@ package server
 import (
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/spillway/spillway/bus"
 	"github.com/spillway/spillway/config"
@@ -60,15 +61,15 @@ func (s *Server) openBus(settings *config.Fanout) (source, error) {
 		return nil, err
 	}
 	for _, pattern := range settings.Server.Hold {
-		b.Want(pattern)
+		b.Want(pattern, 0)
 	}
 	return b, nil
 }
 
 // Want asks other sites only for the part of a pattern that this server takes.
-func (b *busSource) Want(pattern string) (order uint64) {
+func (b *busSource) Want(pattern string, lookBack time.Duration) (order uint64) {
 	for _, part := range b.topics.Narrow(pattern) {
-		order = max(order, b.feed.Want(part))
+		order = max(order, b.feed.Want(part, lookBack))
 	}
 	return order
 }
