@@ -247,9 +247,9 @@ func (r *batchReceiver) dropped() uint64 { return r.drops.Load() }
 func (r *batchReceiver) close() error {
 	r.closed.Store(true)
 	err := r.set.Close()
-	for _, s := range r.sources {
-		if s.file != nil {
-			err = errors.Join(err, s.file.Close())
+	for i := range r.sources {
+		if file := r.sources[i].file; file != nil { // a copy of the source would race with the reader's count
+			err = errors.Join(err, file.Close())
 		}
 	}
 	return err
