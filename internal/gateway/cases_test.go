@@ -243,8 +243,9 @@ func TestTwoThatDialEachOtherKeepOneLink(t *testing.T) {
 		atA.reload(settings...)
 		w.sees(topic, feed.quote(topic))
 		settled()
+		w.hasAll("trades.X", feed.trade("trades.X"))
 	}
-	feed.flows("trades.X", w)
+	assert.LessOrEqual(t, w.gaps(), atB.log.count("now keep out topics"), "only terms that narrow give a gap notice")
 }
 
 func TestAGatewayPointedAtItselfSaysSo(t *testing.T) {
