@@ -24,7 +24,6 @@ import (
 	"github.com/spillway/spillway/internal/bus/settings"
 	"github.com/spillway/spillway/internal/bus/station"
 	"github.com/spillway/spillway/internal/cache"
-	"github.com/spillway/spillway/internal/stream"
 )
 
 // The defaults of a [Config].
@@ -244,7 +243,7 @@ func (g *Gateway) Stop(now time.Time) {
 	g.advance(now)
 	g.stopping = true
 	for _, l := range slices.Clone(g.links) {
-		l.end(&stream.Reason{Code: stream.CodeShutdown, Text: "the gateway is stopping"}, true)
+		l.end(ErrStopping, true)
 	}
 	g.station.Close(g.steady)
 }

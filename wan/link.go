@@ -11,6 +11,9 @@ import (
 	"github.com/spillway/spillway/internal/stream"
 )
 
+// ErrStopping is what the peers of a gateway that stops are told.
+var ErrStopping = &stream.Reason{Code: stream.CodeShutdown, Text: "the gateway is stopping"}
+
 type phase uint8
 
 const (
@@ -68,13 +71,17 @@ func (g *Gateway) newLink(wake func(), now time.Time) *Link {
 	l.wake, l.limit, l.credit = wake, firstCredit, credit{size: firstCredit, limit: firstCredit}
 	l.intakes = map[uint64]*intake{}
 	if g.links = append(g.links, l); g.stopping {
-		l.end(&stream.Reason{Code: stream.CodeShutdown, Text: "the gateway is stopping"}, true)
+		l.end(ErrStopping, true)
 	}
 	return l
 }
 
 func refusal(code stream.Code, format string, args ...any) *stream.Reason {
 	return &stream.Reason{Code: code, Text: fmt.Sprintf(format, args...)}
+}
+
+func wrongVersion(peers uint64) error {
+	return refusal(stream.CodeVersion, "the peer speaks version %d, and this gateway only %d", peers, stream.Version)
 }
 
 // introduce sends this end's terms. The one that dials sends them again once it knows its peer, since a twin may add to them.
@@ -94,7 +101,7 @@ func (l *Link) greet(frame *stream.Frame) error {
 	}
 	hello, err := stream.ReadHello(frame.Payload)
 	if err == nil && hello.Version < stream.Version {
-		return refusal(stream.CodeVersion, "the peer speaks version %d, and this gateway only %d", hello.Version, stream.Version)
+		return wrongVersion(hello.Version)
 	}
 	l.phase, l.token = meeting, hello.Token
 	return err
@@ -108,7 +115,7 @@ func (l *Link) meet(frame *stream.Frame) (err error) {
 	case err != nil:
 		return err
 	case l.peer.Version != stream.Version:
-		return refusal(stream.CodeVersion, "the peer speaks version %d, and this gateway only %d", l.peer.Version, stream.Version)
+		return wrongVersion(l.peer.Version)
 	case l.peer.Node == l.g.node:
 		return refusal(stream.CodeInvalid, "the link leads back to this very gateway")
 	}

@@ -57,11 +57,8 @@ func (u upstreamSource) current() bool {
 }
 
 func (u upstreamSource) collect(m admin.Metrics) {
-	status, connected := u.relay.Status(), int64(0)
-	if status.Server != "" {
-		connected = 1
-	}
-	m.Gauge("upstream_connected", "Whether the relay has a connection.", connected)
+	status := u.relay.Status()
+	m.Flag("upstream_connected", "Whether the relay has a connection.", status.Server != "")
 	m.Gauge("upstream_patterns", "Patterns subscribed to upstream.", int64(u.relay.Patterns()))
 	m.Seconds("upstream_lag", "How far the relay is behind its upstream.", status.Lag)
 }

@@ -17,7 +17,6 @@ import (
 	"time"
 
 	"github.com/spillway/spillway/bus"
-	"github.com/spillway/spillway/internal/stream"
 	"github.com/spillway/spillway/internal/transport"
 	"github.com/spillway/spillway/message"
 	"github.com/spillway/spillway/wan"
@@ -136,7 +135,7 @@ func (l *Links) Stop() error {
 	}
 	now = l.enter()
 	for c := range l.connections {
-		c.link.Close(&stream.Reason{Code: stream.CodeShutdown, Text: "the gateway is stopping"}, now)
+		c.link.Close(wan.ErrStopping, now)
 	}
 	l.leave(now)
 	close(l.finished)
